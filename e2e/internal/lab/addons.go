@@ -1,0 +1,66 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// manifest returns an embedded file with the lab's constants filled in.
+func manifest(name string) string {
+	return strings.NewReplacer("$DNS_ADDRESS", DNSAddress, "$PAUSE_IMAGE", pauseImage, "$COREDNS_IMAGE", corednsImage).
+		Replace(asset("manifests/" + name))
+}
+
+func (l *Lab) installCoreDNS(ctx context.Context) error {
+	return l.Apply(ctx, manifest("coredns.yaml"))
+}
+
+// installCalico applies upstream's manifest, changing only the environment of calico-node.
+func (l *Lab) installCalico(ctx context.Context) error {
+	file, pool := "calico-vxlan.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_VXLAN", Value: "Always"}
+	if l.options.Mode == BGP {
+		file, pool = "calico.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_IPIP", Value: "Never"}
+	}
+	upstream, err := os.ReadFile(filepath.Join(l.Kit.calicoSource, "manifests", file))
+	if err != nil {
+		return err
+	}
+	const separator = "\n---\n"
+	documents := strings.Split(string(upstream), separator)
+	i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, "\nkind: DaemonSet\n") })
+	if i < 0 {
+		return fmt.Errorf("no DaemonSet in Calico's %s", file)
+	}
+	documents[i], err = withEnv(documents[i], pool,
+		corev1.EnvVar{Name: "CALICO_IPV4POOL_CIDR", Value: PodCIDR},
+		corev1.EnvVar{Name: "FELIX_USAGEREPORTINGENABLED", Value: "false"},
+		// Felix is built without cgo and so without libbpf. These keep it from calling into that.
+		corev1.EnvVar{Name: "FELIX_DebugSkipCTLBCleanup", Value: "true"},
+		corev1.EnvVar{Name: "FELIX_XDPENABLED", Value: "false"},
+	)
+	if err != nil {
+		return fmt.Errorf("edit Calico's %s: %w", file, err)
+	}
+	return l.Apply(ctx, strings.Join(documents, separator))
+}
+
+func withEnv(daemonSet string, settings ...corev1.EnvVar) (string, error) {
+	var ds appsv1.DaemonSet
+	if err := yaml.Unmarshal([]byte(daemonSet), &ds); err != nil {
+		return "", err
+	}
+	container := &ds.Spec.Template.Spec.Containers[0]
+	for _, setting := range settings {
+		container.Env = append(slices.DeleteFunc(container.Env, func(old corev1.EnvVar) bool { return old.Name == setting.Name }), setting)
+	}
+	edited, err := yaml.Marshal(ds)
+	return string(edited), err
+}

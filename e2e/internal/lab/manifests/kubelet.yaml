@@ -1,0 +1,19 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+clusterDNS: [$DNS_ADDRESS]
+clusterDomain: cluster.local
+resolvConf: ""
+# Only the lab's namespaces can reach the kubelet.
+authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
+cgroupDriver: cgroupfs
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+# Resizing assumes per-pod cgroups, and panics without them.
+featureGates: {InPlacePodVerticalScaling: false}
+# The disk, the memory and the swap are the machine's, and say nothing about this node.
+failSwapOn: false
+evictionHard: {memory.available: 1Mi}
+imageGCHighThresholdPercent: 100
+localStorageCapacityIsolation: false
+oomScoreAdj: 0

@@ -1,0 +1,125 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// A Kit is everything that Up needs, built and cached.
+type Kit struct {
+	Chart    string   // the directory of Cilium's chart
+	Values   string   // a file of the Cilium values that only this lab needs
+	Programs Binaries // every built program, "witness" included
+
+	calicoSource string
+	imageStore   string // a containerd root with the images unpacked
+	witnessImage string
+}
+
+// Unavailable says why the real lab cannot run here, or returns "".
+func Unavailable() string {
+	switch {
+	case runtime.GOOS != "linux":
+		return "the lab needs Linux"
+	case os.Geteuid() != 0:
+		return "the lab needs root, to make namespaces and cgroups"
+	}
+	return ""
+}
+
+// Setup installs the packages that are missing, and builds the programs and images that are not cached.
+func Setup(ctx context.Context, progress io.Writer) (*Kit, error) {
+	if why := Unavailable(); why != "" {
+		return nil, errors.New(why)
+	}
+	if err := installPackages(ctx, progress); err != nil {
+		return nil, err
+	}
+	programs, err := Programs(ctx, progress, "etcd", "kubernetes", "calico", "cilium", "coredns")
+	if err != nil {
+		return nil, err
+	}
+	kit := &Kit{Programs: programs}
+	if kit.calicoSource, err = ModuleDir(ctx, "calico", "github.com/projectcalico/calico"); err != nil {
+		return nil, err
+	}
+	ciliumSource, err := ModuleDir(ctx, "cilium", "github.com/cilium/cilium")
+	if err != nil {
+		return nil, err
+	}
+	kit.Chart = filepath.Join(ciliumSource, "install", "kubernetes", "cilium")
+	if kit.Values, err = sourceDir("internal", "lab", "manifests", "cilium-values.yaml"); err != nil {
+		return nil, err
+	}
+	if kit.imageStore, err = buildImageStore(ctx, progress, clusterImages(programs, kit.calicoSource, ciliumSource)); err != nil {
+		return nil, err
+	}
+	dir, err := buildWitness(ctx, progress)
+	if err != nil {
+		return nil, err
+	}
+	programs["witness"], kit.witnessImage = filepath.Join(dir, "witness"), filepath.Join(dir, "image.tar")
+	return kit, nil
+}
+
+// buildImageStore unpacks the images once. Nodes then start from hard links to the result, and import nothing.
+func buildImageStore(ctx context.Context, progress io.Writer, images []*image) (string, error) {
+	recipe, err := output(command(ctx, findProgram("containerd"), "--version"))
+	if err != nil {
+		return "", fmt.Errorf("ask containerd for its version: %w", err)
+	}
+	for _, img := range images {
+		if img.err != nil {
+			return "", fmt.Errorf("assemble %s: %w", img.name, img.err)
+		}
+		recipe += img.recipe()
+	}
+	key, err := fingerprint(recipe + asset("scripts/unpack-images.sh"))
+	if err != nil {
+		return "", err
+	}
+	return cached(ctx, progress, "images", key, func(dir string) error {
+		args := []string{dir}
+		for i, img := range images {
+			archive := filepath.Join(dir, fmt.Sprint(i, ".tar"))
+			if err := img.save(ctx, archive); err != nil {
+				return fmt.Errorf("assemble %s: %w", img.name, err)
+			}
+			args = append(args, archive)
+		}
+		isolated := []string{"unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"}
+		return run(command(ctx, append(isolated, script("unpack-images.sh", args...)...)...))
+	})
+}
+
+// buildWitness keeps the witness out of the image store, so that editing it rebuilds nothing else.
+func buildWitness(ctx context.Context, progress io.Writer) (string, error) {
+	source, err := sourceDir("cmd", "witness")
+	if err != nil {
+		return "", err
+	}
+	var files []string
+	for _, dir := range []string{source, filepath.Join(source, "..", "..", "internal", "traffic", "wire")} {
+		found, err := filepath.Glob(filepath.Join(dir, "*.go"))
+		if err != nil {
+			return "", err
+		}
+		files = append(files, found...)
+	}
+	key, err := fingerprint(runtime.GOARCH+witnessImage("").recipe(), files...)
+	if err != nil {
+		return "", err
+	}
+	return cached(ctx, progress, "witness", key, func(dir string) error {
+		binary := filepath.Join(dir, "witness")
+		if err := run(goCommand(ctx, source, "build", "-ldflags", "-s -w", "-o", binary, ".")); err != nil {
+			return err
+		}
+		return witnessImage(binary).save(ctx, filepath.Join(dir, "image.tar"))
+	})
+}
