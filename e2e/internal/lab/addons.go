@@ -57,10 +57,22 @@ func withEnv(daemonSet string, settings ...corev1.EnvVar) (string, error) {
 	if err := yaml.Unmarshal([]byte(daemonSet), &ds); err != nil {
 		return "", err
 	}
-	container := &ds.Spec.Template.Spec.Containers[0]
+	pod := &ds.Spec.Template.Spec
 	for _, setting := range settings {
-		container.Env = append(slices.DeleteFunc(container.Env, func(old corev1.EnvVar) bool { return old.Name == setting.Name }), setting)
+		setEnv(&pod.Containers[0], setting)
+	}
+	// Calico writes this host in square brackets into the plugin's kubeconfig. Go's URL parser has since come to refuse
+	// that for IPv4, so the same address is given in its IPv6 spelling.
+	apiHost := corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: "::ffff:" + apiServiceAddress}
+	setEnv(&pod.Containers[0], apiHost)
+	for i := range pod.InitContainers {
+		setEnv(&pod.InitContainers[i], apiHost)
 	}
 	edited, err := yaml.Marshal(ds)
 	return string(edited), err
+}
+
+func setEnv(container *corev1.Container, setting corev1.EnvVar) {
+	others := slices.DeleteFunc(container.Env, func(old corev1.EnvVar) bool { return old.Name == setting.Name })
+	container.Env = slices.Concat(others, []corev1.EnvVar{setting})
 }

@@ -50,7 +50,7 @@ func witnessImage(binary string) *image {
 func calicoNodeImage(programs Binaries, source string) *image {
 	img := newImage("docker.io/calico/node:"+CalicoVersion, "start_runit")
 	img.userland()
-	img.system("conntrack", "runsv", "runsvdir", "sv")
+	img.system("conntrack", "runsv", "runsvdir", "sv", "which")
 	if hasBIRD() {
 		img.system("bird", "bird6", "birdc")
 		img.symlink("birdc", "/usr/bin/birdcl")

@@ -1,0 +1,36 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"syscall"
+)
+
+const (
+	dnsHeader   = "\x00\x01\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00" // id 1, recursion desired, one question
+	dnsQuestion = "\x0akubernetes\x07default\x03svc\x07cluster\x05local\x00" + "\x00\x01\x00\x01"
+)
+
+// resolve asks once. A resolver would ask again, and so hide a dropped packet; this way a starved server answers
+// late, and a dropped query never.
+func resolve(server netip.AddrPort) error {
+	s, err := open(syscall.SOCK_DGRAM, server)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	answer := make([]byte, 512)
+	if err = s.send([]byte(dnsHeader + dnsQuestion)); err == nil {
+		err = s.receive(answer, len(dnsHeader))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s, err)
+	}
+	if code, records := answer[3]&0x0f, binary.BigEndian.Uint16(answer[6:]); code != 0 || records == 0 {
+		return fmt.Errorf("%s: response code %d with %d records", s, code, records)
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+//go:build linux
+
+// Witness is the server and the client of the lab's test traffic.
+//
+//	witness serve
+//	witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT...
+//
+// A client appends one record per attempt to a file in DIR.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// lifetime bounds the traffic of a witness that nobody stops.
+const lifetime = 3 * time.Hour
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "witness:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, lifetime)
+	defer cancel()
+	switch {
+	case len(args) == 1 && args[0] == "serve":
+		return serve(ctx)
+	case len(args) > 4 && args[0] == "probe":
+		return probe(ctx, args[1], args[2], args[3], args[4:])
+	}
+	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT [KIND=ADDRESS:PORT]")
+}

@@ -1,0 +1,145 @@
+// Package traffic sends steady traffic through a lab and judges what becomes of it, knowing nothing of the product.
+package traffic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"example.com/cni-migrate/e2e/internal/lab"
+	"example.com/cni-migrate/e2e/internal/traffic/wire"
+)
+
+// A Witness is the traffic of one lab. A lab takes only one in its life.
+type Witness struct {
+	lab     *lab.Lab
+	ledger  *ledger
+	births  births
+	drops   dropTrace
+	outside []*lab.Daemon
+
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	stopOnce   sync.Once
+}
+
+// Start deploys the servers and clients, and returns once every flow is steady, with the counts at zero.
+// The context bounds only the start. Call Stop before closing the lab.
+func Start(ctx context.Context, l *lab.Lab) (*Witness, error) {
+	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	w := &Witness{lab: l, cancel: cancel, ledger: &ledger{dir: filepath.Join(l.Dir, "traffic"), offsets: map[string]int64{}}}
+	w.background.Go(func() { w.births.watch(background, l.Client) })
+	w.background.Go(func() { w.drops.follow(background, l) })
+	if err := w.start(ctx); err != nil {
+		w.halt()
+		return nil, fmt.Errorf("start the witness: %w", err)
+	}
+	return w, nil
+}
+
+func (w *Witness) start(ctx context.Context) error {
+	if err := os.Mkdir(w.ledger.dir, 0o755); err != nil {
+		return err
+	}
+	manifest, err := shopManifest(w.lab.NodePath(w.ledger.dir))
+	if err != nil {
+		return err
+	}
+	if err := w.runOutside("server", "serve"); err != nil {
+		return err
+	}
+	if err := w.lab.Apply(ctx, manifest); err != nil {
+		return err
+	}
+	probe := []string{"probe", w.ledger.dir, "outside", lab.OutsideAddress}
+	for _, node := range w.lab.Nodes() {
+		probe = append(probe, flow(wire.NodePort, w.lab.Address(node), nodePort))
+	}
+	if err := w.runOutside("client", probe...); err != nil {
+		return err
+	}
+	if err := w.lab.AwaitWorkloads(ctx, Namespace); err != nil {
+		return err
+	}
+	return w.AwaitSteady(ctx)
+}
+
+func (w *Witness) runOutside(role string, args ...string) error {
+	d, err := w.lab.StartOutside("outside-"+role, append([]string{w.lab.Kit.Programs["witness"]}, args...)...)
+	if err == nil {
+		w.outside = append(w.outside, d)
+	}
+	return err
+}
+
+// AwaitSteady waits for 3 seconds in which every kind is tried and none fails, and then resets the counts.
+// It is for after a disruption that the caller means not to count.
+func (w *Witness) AwaitSteady(ctx context.Context) error {
+	return lab.Await(ctx, "steady traffic", 2*time.Minute, func(ctx context.Context) error {
+		w.Reset()
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(3 * time.Second):
+		}
+		defer w.Reset()
+		return w.Tally().Err()
+	})
+}
+
+// Tally counts the attempts since the last Reset that have a verdict. A dropped SYN takes 1 second to get one and
+// an unanswered request 15, so call Stop first for a final count.
+func (w *Witness) Tally() Tally {
+	tally, _ := w.ledger.read()
+	return tally
+}
+
+// Reset sets the tally and the moves to zero.
+func (w *Witness) Reset() {
+	w.ledger.reset()
+	w.births.reset()
+}
+
+// Stop ends the traffic for good, once every attempt under way has its verdict. The pods stay, and every other
+// method still works. It may be called again.
+func (w *Witness) Stop() {
+	w.stopOnce.Do(func() {
+		err := os.WriteFile(filepath.Join(w.ledger.dir, wire.StopFile), nil, 0o644)
+		if err == nil {
+			err = lab.Await(context.Background(), "the last verdicts", time.Minute, func(context.Context) error { return w.finished() })
+		}
+		w.ledger.fault(err)
+		w.halt()
+	})
+}
+
+// finished tries the lock that a client holds on its file for as long as it may still write.
+func (w *Witness) finished() error {
+	paths, err := w.ledger.files()
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), file.Close()); err != nil {
+			return fmt.Errorf("%s is still being written: %w", filepath.Base(path), err)
+		}
+	}
+	return nil
+}
+
+func (w *Witness) halt() {
+	w.cancel()
+	w.background.Wait()
+	for _, d := range w.outside {
+		d.Stop()
+	}
+}
