@@ -23,6 +23,7 @@ import (
 type image struct {
 	name    string
 	command []string
+	env     []string
 	files   map[string]imageFile
 	linked  []string // host files whose shared libraries the image needs
 	err     error
@@ -36,7 +37,7 @@ type imageFile struct {
 }
 
 func newImage(name string, command ...string) *image {
-	img := &image{name: name, command: command, files: map[string]imageFile{}}
+	img := &image{name: name, command: command, env: []string{"PATH=/usr/bin:/opt/cni/bin"}, files: map[string]imageFile{}}
 	img.dirs("/etc", "/run", "/usr/bin")
 	img.files["/tmp"] = imageFile{kind: tar.TypeDir, mode: 0o1777}
 	img.symlink("usr/bin", "/bin", "/sbin")
@@ -103,7 +104,7 @@ func (img *image) system(names ...string) {
 }
 
 // recipe describes the image for the cache. The paths of built programs hold their own keys.
-func (img *image) recipe() string { return fmt.Sprintln(img.name, img.command, img.files) }
+func (img *image) recipe() string { return fmt.Sprintln(img.name, img.command, img.env, img.files) }
 
 func (img *image) addLibraries(ctx context.Context) error {
 	// ldd fails on a static program, but still lists the libraries of the others.
@@ -133,7 +134,7 @@ func (img *image) save(ctx context.Context, file string) error {
 	}
 	config, configErr := json.Marshal(map[string]any{
 		"os": "linux", "architecture": runtime.GOARCH,
-		"config": map[string]any{"Cmd": img.command, "Env": []string{"PATH=/usr/bin:/opt/cni/bin"}},
+		"config": map[string]any{"Cmd": img.command, "Env": img.env},
 		"rootfs": map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer.Bytes()))}},
 	})
 	manifest, manifestErr := json.Marshal([]map[string]any{

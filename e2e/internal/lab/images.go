@@ -49,6 +49,7 @@ func witnessImage(binary string) *image {
 
 func calicoNodeImage(programs Binaries, source string) *image {
 	img := newImage("docker.io/calico/node:"+CalicoVersion, "start_runit")
+	img.env = append(img.env, "SVDIR=/etc/service/enabled") // or confd's "sv hup bird" silently reloads nothing
 	img.userland()
 	img.system("conntrack", "runsv", "runsvdir", "sv", "which")
 	if hasBIRD() {

@@ -78,6 +78,13 @@ func TestNodesRebootAndJoin(t *testing.T) {
 	must(t, err)
 	_, err = l.Kubectl(ctx, "wait", "pod/newcomer", "--for=condition=Ready", "--timeout=2m")
 	must(t, err)
+	must(t, lab.Await(ctx, "n1 to learn the newcomer's block", time.Minute, func(ctx context.Context) error {
+		routes, err := l.On(ctx, "n1", "ip", "route")
+		if err == nil && !strings.Contains(routes, "/26 via "+l.Address(name)) {
+			return errors.New(routes)
+		}
+		return err
+	}))
 }
 
 func must(t *testing.T, err error) {
