@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/cni-migrate/internal/fault"
+)
+
+const description = `Moves every pod to the new plugin while both run, with policy enforced throughout.
+A run can be killed at any instant and resumed, and undone until cleanup.
+
+   migrate plan                               what was found, and what blocks
+   migrate start --from calico --to cilium    move every node; the way back stays open
+   migrate cleanup > values.yaml              remove the old plugin; print the values to keep
+
+Exit codes: 0 done, or paused on request; 1 failed, can be resumed; 2 bad usage or input;
+3 refused, nothing changed. Progress goes to stderr, and results to stdout.`
+
+// execute runs one command line, and returns its exit code.
+func execute(ctx context.Context, args []string, t terminal) int {
+	usageError := func(c *cli.Context, err error, _ bool) error {
+		return fault.Usage("%w; see \"%s --help\"", err, c.Command.HelpName)
+	}
+	app := &cli.App{
+		Name: "migrate", HelpName: "migrate", Usage: "move a live Kubernetes cluster from one network plugin to another", Description: description,
+		Writer: t.out, ErrWriter: t.err, OnUsageError: usageError, ExitErrHandler: func(*cli.Context, error) {},
+		// A value for --set may hold commas.
+		DisableSliceFlagSeparator: true,
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fault.Usage("there is no command %q; see \"migrate --help\"", c.Args().First())
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	// Every flag also works before the command's name, so the app has them all, but lists only the common ones.
+	app.Flags = slices.Concat(flagsNamed(commonFlags, false), flagsNamed(otherFlags(), true))
+	for _, command := range commands() {
+		app.Commands = append(app.Commands, &cli.Command{
+			Name: command.name, Usage: command.usage, Description: command.description, ArgsUsage: " ", HideHelpCommand: true,
+			Flags: flagsNamed(slices.Concat(command.flags, commonFlags), false), OnUsageError: usageError,
+			Action: func(c *cli.Context) error {
+				options, err := readOptions(c, command.flags)
+				if err != nil {
+					return err
+				}
+				return command.run(t.logger(options.verbose).WithContext(c.Context), session{options, t})
+			},
+		})
+	}
+	err := app.RunContext(ctx, args)
+	if _, unknownTopic := err.(cli.ExitCoder); unknownTopic { //nolint:errorlint // only the library's own, unwrapped error is meant
+		err = fault.Usage("%w; see \"migrate --help\"", err)
+	}
+	if err != nil {
+		_, _ = fmt.Fprintln(t.err, "migrate:", printable(strings.Join(strings.Fields(err.Error()), " ")))
+	}
+	return fault.ExitCode(err)
+}

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/probe"
+	"example.com/cni-migrate/migrate"
+	"example.com/cni-migrate/runbooks"
+	"example.com/cni-migrate/state"
+)
+
+type command struct {
+	name, usage, description string
+	flags                    []string
+	run                      func(context.Context, session) error
+}
+
+// session is one command's options and terminal.
+type session struct {
+	options
+	terminal
+}
+
+func commands() []command {
+	return []command{{
+		name: "plan", usage: "say what was found, what blocks and what start would do", flags: requestFlags, run: connected(runPlan),
+		description: "Makes no write. What only a node can tell is read by start, before it changes anything.",
+	}, {
+		name: "start", usage: "check, prepare and move every node", flags: requestFlags, run: connected(runStart),
+		description: "Ends in the phase migrated. The old plugin still runs then, so the way back is open.",
+	}, {
+		name: "status", usage: "say where the run stands, and what to do next", flags: []string{"watch"}, run: connected(runStatus),
+	}, {
+		name: "pause", usage: "stop the run at its next safe point, from any machine", run: connected(runPause),
+	}, {
+		name: "resume", usage: "go on after a pause, a failure or a kill", flags: paceFlags, run: connected(runResume),
+		description: "Needs none of start's flags, and never asks. It finishes a rollback or a cleanup too.",
+	}, {
+		name: "rollback", usage: "undo everything, or the named nodes", flags: slices.Concat([]string{"node"}, paceFlags), run: connected(runRollback),
+		description: "Works from any point before cleanup. With --node, the run is left paused.",
+	}, {
+		name: "cleanup", usage: "promote the new plugin and remove the old one", flags: []string{"dry-run", "export", "waive"}, run: connected(runCleanup),
+		description: "The point of no return. Prints the Helm values to keep on stdout, and does so again when repeated.",
+	}, {
+		name: "verify", usage: "prove the network with real traffic", flags: []string{"node"}, run: connected(runVerify),
+	}, {
+		name: "runbook", usage: "print the procedure as Markdown", flags: []string{"from", "to", "switch"}, run: runRunbook,
+	}, {
+		name: "bridge", usage: "keep policy enforced across both networks, until stopped",
+		run: connected(func(ctx context.Context, _ session, engine *migrate.Engine) error { return engine.Bridge(ctx) }),
+	}}
+}
+
+func connected(run func(context.Context, session, *migrate.Engine) error) func(context.Context, session) error {
+	return func(ctx context.Context, s session) error {
+		cluster, err := kube.Connect(ctx, s.kubeconfig, s.context, s.timeout)
+		if err != nil {
+			return err
+		}
+		return run(ctx, s, &migrate.Engine{
+			Cluster: cluster, Store: state.NewStore(cluster, s.state), Providers: knownProviders(), LeaseDuration: s.leaseDuration,
+			Confirm: func(proposal migrate.Proposal) error {
+				writeProposal(s.err, proposal, cluster.Server())
+				return s.ask(ctx, s.yes)
+			},
+		})
+	}
+}
+
+func runPlan(ctx context.Context, s session, engine *migrate.Engine) error {
+	proposal, err := engine.Plan(ctx, s.request)
+	if err != nil {
+		return err
+	}
+	refusal := proposal.Refusal()
+	s.print(proposal, func() {
+		writeProposal(s.out, proposal, engine.Cluster.Server())
+		if refusal == nil {
+			writeLines(s.out, fmt.Sprintf("Nothing blocks. Next, with the same flags: migrate start --from %s --to %s", s.request.From, s.request.To))
+		}
+	})
+	return refusal
+}
+
+func runStart(ctx context.Context, s session, engine *migrate.Engine) error {
+	return s.conclude(ctx, engine, engine.Start(ctx, s.request))
+}
+
+func runResume(ctx context.Context, s session, engine *migrate.Engine) error {
+	return s.conclude(ctx, engine, engine.Resume(ctx, s.request.Pace))
+}
+
+func runRollback(ctx context.Context, s session, engine *migrate.Engine) error {
+	return s.conclude(ctx, engine, engine.Rollback(ctx, s.nodes, s.request.Pace))
+}
+
+func runPause(ctx context.Context, s session, engine *migrate.Engine) error {
+	if err := engine.Pause(ctx); err != nil {
+		return err
+	}
+	return runStatus(ctx, s, engine)
+}
+
+func runCleanup(ctx context.Context, s session, engine *migrate.Engine) error {
+	if !s.dryRun {
+		return s.conclude(ctx, engine, engine.Cleanup(ctx, s.export, s.request.Pace))
+	}
+	proposal, err := engine.PlanCleanup(ctx, s.request.Pace)
+	if err == nil {
+		s.print(proposal, func() {
+			writeProposal(s.out, proposal, engine.Cluster.Server())
+			writeLines(s.out, proposal.Deletes...)
+		})
+	}
+	return err
+}
+
+// conclude prints where a command has left the run. Once that is complete, stdout holds only the values
+// to keep, so that it can go straight to a file.
+func (s session) conclude(ctx context.Context, engine *migrate.Engine, err error) error {
+	if err != nil {
+		return err
+	}
+	var result struct {
+		migrate.Status
+		Values string `json:"values,omitempty"`
+	}
+	if result.Status, err = engine.Status(ctx); err != nil {
+		return err
+	}
+	if result.Values, err = engine.Handover(ctx); err != nil {
+		return err
+	}
+	s.print(result, func() {
+		if result.Values == "" {
+			writeStatus(s.out, result.Status)
+			return
+		}
+		writeStatus(s.err, result.Status)
+		_, _ = fmt.Fprint(s.out, result.Values)
+	})
+	return nil
+}
+
+// watchInterval bounds how often --watch reads every node, however fast the run writes.
+const watchInterval = time.Second
+
+func runStatus(ctx context.Context, s session, engine *migrate.Engine) error {
+	var shown migrate.Status
+	changes := time.NewTicker(watchInterval)
+	defer changes.Stop()
+	for {
+		status, err := engine.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(status, shown) {
+			shown = status
+			s.print(status, func() { writeStatus(s.out, status) })
+		}
+		if !s.watch || status.Runner == "" {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changes.C:
+		}
+	}
+}
+
+func runVerify(ctx context.Context, s session, engine *migrate.Engine) error {
+	verification, err := engine.Verify(ctx, s.nodes)
+	if err != nil {
+		return err
+	}
+	s.print(verification, func() { writeVerification(s.out, verification) })
+	if err := probe.Judge(verification.Paths); err != nil {
+		return fault.Failed("%w; mend it, then run \"migrate verify\"", err)
+	}
+	return nil
+}
+
+func runRunbook(_ context.Context, s session) error {
+	procedure, err := migrate.Describe(knownProviders(), s.request.From, s.request.To, s.request.Switch)
+	if err != nil {
+		return err
+	}
+	return runbooks.Write(s.out, procedure)
+}

@@ -1,0 +1,192 @@
+package main
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/migrate"
+	"example.com/cni-migrate/providers"
+)
+
+var (
+	commonFlags  = []string{"kubeconfig", "context", "state", "output", "yes", "timeout", "lease-duration", "verbose"}
+	paceFlags    = []string{"max-unavailable", "stop-after", "waive", "image"}
+	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "switch", "on-failure"}, paceFlags)
+)
+
+// allFlags returns fresh flags each time, since a flag remembers what it parsed.
+func allFlags(hidden bool) []cli.Flag {
+	text := func(name, value, usage string, aliases ...string) cli.Flag {
+		return &cli.StringFlag{Name: name, Value: value, Usage: usage, Aliases: aliases, Hidden: hidden}
+	}
+	list := func(name, usage string) cli.Flag {
+		return &cli.StringSliceFlag{Name: name, Usage: usage, Hidden: hidden, KeepSpace: true}
+	}
+	toggle := func(name, usage string, aliases ...string) cli.Flag {
+		return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: hidden, DisableDefaultText: true}
+	}
+	return []cli.Flag{
+		text("kubeconfig", "", "the kubeconfig `FILE` (default: as kubectl)"),
+		text("context", "", "the kubeconfig's context `NAME`"),
+		text("state", "", "the state `FILE` (default: one per cluster under the XDG state directory)"),
+		text("output", "text", "print results as `text|json`", "o"),
+		toggle("yes", "do not ask first", "y"),
+		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Minute, Usage: "give up on a wait that makes no progress for `DURATION`", Hidden: hidden},
+		&cli.DurationFlag{Name: "lease-duration", Value: 10 * time.Second, Usage: "count as dead after a silence of `DURATION`", Hidden: hidden},
+		toggle("verbose", "log details", "v"),
+
+		text("from", "calico", "the `PLUGIN` to leave"),
+		text("to", "cilium", "the `PLUGIN` to move to"),
+		list("pod-cidr", "the new pod `RANGE` (default: a free one)"),
+		text("chart", "", "the new plugin's chart, as `PATH|URL|oci://REF` (default: the official one)"),
+		text("chart-version", "", "the chart's `VERSION`"),
+		list("values", "a `FILE` of values for the chart"),
+		list("set", "a value for the chart, as `KEY=VALUE`"),
+		text("switch", string(plan.SwitchAll), "give new pods the new plugin on `all|per-node` nodes at once, or on each as it moves"),
+		text("on-failure", string(plan.Stop), "`stop|rollback-node` when a node fails verification"),
+
+		text("max-unavailable", "", "move up to `N|N%` nodes at once (default: 1)"),
+		&cli.IntFlag{Name: "stop-after", Usage: "pause after moving `N` nodes", DefaultText: "never", Hidden: hidden},
+		list("waive", "accept the risk that `CHECK[=OBJECT]` names"),
+		text("image", "", "run the bridge in the cluster, from image `REF`"),
+
+		list("node", "only the node of this `NAME`"),
+		toggle("watch", "print again at each change, until the run stops", "w"),
+		toggle("dry-run", "say what would be done and deleted, and change nothing"),
+		text("export", "", "save what is deleted to `FILE` (default: beside the state file)"),
+	}
+}
+
+func flagsNamed(names []string, hidden bool) []cli.Flag {
+	all := allFlags(hidden)
+	flags := make([]cli.Flag, len(names))
+	for i, name := range names {
+		flags[i] = all[slices.IndexFunc(all, func(flag cli.Flag) bool { return flag.Names()[0] == name })]
+	}
+	return flags
+}
+
+// otherFlags are those that only some commands take.
+func otherFlags() []string {
+	var names []string
+	for _, flag := range allFlags(false) {
+		if name := flag.Names()[0]; !slices.Contains(commonFlags, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// options is a command line, checked.
+type options struct {
+	kubeconfig, context, state string
+	json, yes, verbose         bool
+	timeout, leaseDuration     time.Duration
+	request                    migrate.Request
+	nodes                      []string
+	watch, dryRun              bool
+	export                     string
+}
+
+// line reads flags from both sides of the command's name. The later side wins, and lists add up.
+type line struct{ before, after *cli.Context }
+
+func (l line) side(name string) *cli.Context {
+	if l.after.IsSet(name) {
+		return l.after
+	}
+	return l.before
+}
+
+func (l line) text(name string) string { return l.side(name).String(name) }
+
+func (l line) toggle(name string) bool { return l.side(name).Bool(name) }
+
+func (l line) list(name string) []string {
+	if !slices.ContainsFunc(l.after.Command.Flags, func(flag cli.Flag) bool { return flag.Names()[0] == name }) {
+		return nil
+	}
+	return slices.Concat(l.before.StringSlice(name), l.after.StringSlice(name))
+}
+
+func (l line) oneOf(name string, allowed ...string) error {
+	if value := l.text(name); !slices.Contains(allowed, value) {
+		return fault.Usage("--%s cannot be %q; pass %s", name, value, strings.Join(allowed, " or "))
+	}
+	return nil
+}
+
+func readOptions(c *cli.Context, taken []string) (options, error) {
+	l := line{before: c.Lineage()[1], after: c}
+	if c.Args().Present() {
+		return options{}, fault.Usage("%s takes no argument, and got %q; see \"migrate %[1]s --help\"", c.Command.Name, c.Args().First())
+	}
+	// "migrate --dry-run start" must not start.
+	for _, name := range otherFlags() {
+		if l.before.IsSet(name) && !slices.Contains(taken, name) {
+			return options{}, fault.Usage("%s does not take --%s; see \"migrate %[1]s --help\"", c.Command.Name, name)
+		}
+	}
+	o := options{
+		kubeconfig: l.text("kubeconfig"), context: l.text("context"), state: l.text("state"),
+		json: l.text("output") == "json", yes: l.toggle("yes"), verbose: l.toggle("verbose"),
+		timeout: l.side("timeout").Duration("timeout"), leaseDuration: l.side("lease-duration").Duration("lease-duration"),
+		nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"),
+		request: migrate.Request{
+			From: l.text("from"), To: l.text("to"), Switch: plan.Switch(l.text("switch")), OnFailure: plan.OnFailure(l.text("on-failure")),
+			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"), ValuesFiles: l.list("values"), Set: l.list("set")},
+			Pace: migrate.Pace{StopAfter: l.side("stop-after").Int("stop-after"), Window: plan.Window(l.text("max-unavailable")),
+				Waivers: l.list("waive"), BridgeImage: l.text("image")},
+		},
+	}
+	var err error
+	if o.request.PodCIDRs, err = readRanges(l.list("pod-cidr")); err != nil {
+		return o, err
+	}
+	return o, o.validate(l)
+}
+
+func readRanges(values []string) ([]netip.Prefix, error) {
+	var texts []string
+	for _, value := range values {
+		texts = append(texts, strings.Split(strings.ReplaceAll(value, " ", ""), ",")...)
+	}
+	ranges, err := plan.ParseRanges(texts)
+	if err != nil {
+		return nil, fault.Usage("--pod-cidr: %w; or leave it out to have a free range chosen", err)
+	}
+	return ranges, nil
+}
+
+func (o options) validate(l line) error {
+	for _, err := range []error{
+		l.oneOf("output", "text", "json"),
+		l.oneOf("switch", string(plan.SwitchAll), string(plan.SwitchPerNode)),
+		l.oneOf("on-failure", string(plan.Stop), string(plan.RollbackNode)),
+	} {
+		if err != nil {
+			return err
+		}
+	}
+	pace := o.request.Pace
+	switch {
+	case l.side("stop-after").IsSet("stop-after") && pace.StopAfter < 1:
+		return fault.Usage("--stop-after cannot be %d; pass a number of nodes from 1", pace.StopAfter)
+	case pace.Window != "" && pace.Window.Validate() != nil:
+		return fault.Usage("--max-unavailable cannot be %q; %w", pace.Window, pace.Window.Validate())
+	case strings.ContainsAny(pace.BridgeImage, " \t\n"):
+		return fault.Usage("--image cannot be %q; pass a reference such as registry.example/migrate:v1", pace.BridgeImage)
+	case o.timeout < time.Second:
+		return fault.Usage("--timeout cannot be %s; pass 1s or more", o.timeout)
+	case o.leaseDuration < time.Second || o.leaseDuration%time.Second != 0:
+		return fault.Usage("--lease-duration cannot be %s; pass whole seconds, from 1s", o.leaseDuration)
+	}
+	// Providers and waivers are judged before a cluster is looked for, so that a typo gets its own message.
+	return migrate.Validate(knownProviders(), o.request)
+}

@@ -1,0 +1,159 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
+)
+
+// BridgeOutlivesCommand is the check on states that need the bridge after the command has ended.
+const BridgeOutlivesCommand = "bridge-outlives-command"
+
+// BrokenPaths is the waiver for going on although a node failed verification.
+const BrokenPaths = "broken-paths"
+
+// spareSlots are the pods a node gains during a run: an agent, its proxy, a helper, two probes, a task.
+const spareSlots = 6
+
+var managedServiceLabels = []string{
+	"cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool", "eks.amazonaws.com/nodegroup",
+	"eks.amazonaws.com/compute-type", "ibm-cloud.kubernetes.io/worker-pool-id", "lke.linode.com/pool-id",
+	"doks.digitalocean.com/node-pool", "k8s.scaleway.com/kapsule",
+}
+
+func clusterChecks() []Check {
+	return []Check{{
+		Name: "managed-service", Severity: Block,
+		Message: "a provider manages these nodes, and with them the pod network",
+		Remedy:  "use the provider's own way of changing the plugin",
+		Find: func(in Input) []string {
+			return in.Nodes(func(node *corev1.Node) bool {
+				return slices.ContainsFunc(managedServiceLabels, func(key string) bool { return node.Labels[key] != "" })
+			})
+		},
+	}, {
+		Name: "windows-nodes", Severity: Block,
+		Message: "only Linux nodes can be moved; others would be left with no network",
+		Remedy:  "remove these nodes from the cluster first",
+		Find: func(in Input) []string {
+			return in.Nodes(func(node *corev1.Node) bool {
+				system := node.Labels[corev1.LabelOSStable]
+				return system != "" && system != "linux"
+			})
+		},
+	}, {
+		Name: "unhealthy-nodes", Severity: Block,
+		Message: "these nodes are not Ready or report no IPv4 address, so no rollout could finish",
+		Remedy:  "repair or delete them",
+		Find: func(in Input) []string {
+			return in.Nodes(func(node *corev1.Node) bool {
+				_, addressed := pods.NodeAddress(node)
+				return !pods.NodeReady(node) || !addressed
+			})
+		},
+	}, {
+		Name: "full-nodes", Severity: Block, Waivable: true,
+		Message: "these nodes are too near their limit of pods to take an agent, a helper and probes",
+		Remedy:  "move six pods off each or raise the kubelet's maxPods",
+		Find:    fullNodes,
+	}, {
+		Name: "dual-stack", Severity: Block,
+		Message: "IPv6 is in use, and moved pods would lose it",
+		Remedy:  "only IPv4 clusters are supported",
+		Find:    ipv6Users,
+	}, {
+		Name: "multus", Severity: Block,
+		Message: "Multus would go on delegating to the old plugin",
+		Remedy:  "remove Multus first; it is not supported",
+		Find: func(in Input) []string {
+			var found []string
+			for _, set := range in.DaemonSets {
+				if slices.ContainsFunc(set.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+					return strings.Contains(c.Image, "multus")
+				}) {
+					found = append(found, pods.Name(set))
+				}
+			}
+			return found
+		},
+	}, {
+		Name: "kube-proxy-ipvs", Severity: Block,
+		Message: "kube-proxy runs in IPVS mode, where the two plugins' packet marks collide",
+		Remedy:  "switch kube-proxy to iptables mode, and delete the link kube-ipvs0 or reboot",
+		Find: func(in Input) []string {
+			var config struct {
+				Mode string `json:"mode"`
+			}
+			if found := in.ConfigMap("kube-proxy"); found != nil {
+				// A file that cannot be read is left to the nodes' own report.
+				_ = yaml.Unmarshal([]byte(found.Data["config.conf"]), &config)
+			}
+			return append(When(config.Mode == "ipvs", "kube-system/kube-proxy"),
+				in.HostsWhere(func(facts host.Facts) bool { return slices.Contains(facts.Links, "kube-ipvs0") })...)
+		},
+	}, {
+		Name: "name-taken", Severity: Block,
+		Message: "the probes need this namespace, and it is someone else's",
+		Remedy:  "move its contents elsewhere and delete it",
+		Find: func(in Input) []string {
+			return Where(in.Namespaces, (*corev1.Namespace).GetName, func(namespace *corev1.Namespace) bool {
+				return namespace.Name == mark.Name && namespace.Labels[mark.Component] == ""
+			})
+		},
+	}, {
+		Name: BridgeOutlivesCommand, Severity: Block, Waivable: true,
+		Message: "pods keep starting on the old network, and while no migrate command runs, policy on the new one treats them as strangers",
+		Remedy:  "run the bridge in the cluster with --image REF",
+		Find: func(in Input) []string {
+			return When(in.Plan.Switch == plan.SwitchPerNode && in.Plan.BridgeImage == "", "--switch per-node")
+		},
+	}, {
+		Name: BrokenPaths, Severity: Block, Waivable: true,
+		Message: "during a run: traffic between probes does not flow as it should on a node",
+		Remedy:  "mend the path that is named",
+	}, {
+		Name: "bridge-in-command", Severity: Info,
+		Message: "the bridge runs inside this command: the cluster depends on the command staying alive during the trial, during a rollback, and while any node is rolled back",
+		Remedy:  "run it where it will not be cut off, or run the bridge in the cluster with --image REF",
+		Find:    func(in Input) []string { return When(in.Plan.BridgeImage == "", "no --image") },
+	}}
+}
+
+func fullNodes(in Input) []string {
+	running := map[string]int64{}
+	for _, pod := range in.Pods {
+		if !pods.Finished(pod) {
+			running[pod.Spec.NodeName]++
+		}
+	}
+	return in.Nodes(func(node *corev1.Node) bool {
+		limit := node.Status.Allocatable.Pods().Value()
+		return limit > 0 && running[node.Name]+spareSlots > limit
+	})
+}
+
+func ipv6Users(in Input) []string {
+	var found []string
+	for _, cidr := range slices.Concat(in.Plan.From.CIDRs, in.Plan.To.CIDRs) {
+		found = append(found, When(cidr.Addr().Is6(), cidr.String())...)
+	}
+	for _, service := range in.Services {
+		// A headless Service with no selector lists both families in any cluster.
+		if service.Spec.ClusterIP != corev1.ClusterIPNone && slices.Contains(service.Spec.IPFamilies, corev1.IPv6Protocol) {
+			found = append(found, pods.Name(service))
+		}
+	}
+	for _, pod := range in.Pods {
+		for _, address := range pods.Addresses(pod) {
+			found = append(found, When(address.Is6(), pods.Workload(pod))...)
+		}
+	}
+	return found
+}

@@ -1,0 +1,112 @@
+// Package drain moves a node's pods off one network, within their budgets and with nothing destroyed unasked.
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	kubectl "k8s.io/kubectl/pkg/drain"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
+)
+
+// Drainer moves the pods of one node.
+type Drainer struct {
+	Cluster *kube.Cluster
+	Node    string
+	Waivers plan.Waivers
+	// Leaving reports whether a pod must move.
+	Leaving func(*corev1.Pod) bool
+	// RestartStatic gives a static pod a new sandbox.
+	RestartStatic func(context.Context, *corev1.Pod) error
+
+	asked   sets.Set[types.UID]
+	refused map[types.UID]refusal
+	owners  map[types.UID]*owner
+}
+
+// owner is a controller that lost a Ready pod to us.
+type owner struct {
+	workload string
+	// ready is how many Ready pods it had before.
+	ready int
+	// disturbed is when one of its pods was last seen leaving.
+	disturbed time.Time
+}
+
+// Away evicts the pods that can start on another node. It leaves the rest, and any whose
+// replacement turns out to fit nowhere else, for later.
+func (d *Drainer) Away(ctx context.Context) error {
+	var unknown []error
+	helper := d.kubectl(ctx)
+	helper.AdditionalFilters = []kubectl.PodFilter{func(pod corev1.Pod) kubectl.PodDeleteStatus {
+		if !d.Leaving(&pod) || IgnoresCordon(&pod) {
+			return kubectl.MakePodDeleteStatusSkip()
+		}
+		volumes, err := volumeAffinities(ctx, d.Cluster, &pod)
+		unknown = append(unknown, err)
+		if !FitsElsewhere(&pod, volumes, d.Cluster.Nodes()) {
+			return kubectl.MakePodDeleteStatusSkip()
+		}
+		return kubectl.MakePodDeleteStatusOkay()
+	}}
+	list, errs := helper.GetPodsForDeletion(d.Node)
+	if err := errors.Join(append(errs, unknown...)...); err != nil {
+		return fmt.Errorf("list its pods: %w", err)
+	}
+	chosen := sets.New[types.UID]()
+	for _, pod := range list.Pods() {
+		chosen.Insert(pod.UID)
+	}
+	return d.move(ctx, func(pod *corev1.Pod) bool { return chosen.Has(pod.UID) }, true)
+}
+
+// Residents restarts the pods that come back despite the cordon. Call it once the node has switched.
+func (d *Drainer) Residents(ctx context.Context) error { return d.move(ctx, IgnoresCordon, true) }
+
+// Rest moves every pod that is left. Call it once the node takes pods again.
+func (d *Drainer) Rest(ctx context.Context) error {
+	return d.move(ctx, func(*corev1.Pod) bool { return true }, false)
+}
+
+// AwaitReplacements waits until each workload that was moved is as Ready as before, so that a network
+// on which pods cannot start costs one node and not all of them.
+func (d *Drainer) AwaitReplacements(ctx context.Context) error {
+	err := d.Cluster.Until(ctx, func() (string, error) {
+		node := d.Cluster.Node(d.Node)
+		stillCordoned := node == nil || node.Spec.Unschedulable
+		waiting := sets.New[string]()
+		for uid, owner := range d.owners {
+			if d.Waivers.Cover(UnreadyReplacements, owner.workload) {
+				continue
+			}
+			family := d.family(uid)
+			switch {
+			case family.ready >= owner.ready:
+			case family.starting != nil && (!stillCordoned || !pods.Unschedulable(family.starting)):
+				waiting.Insert(fmt.Sprintf("%s (%s)", owner.workload, pods.Obstacle(family.starting)))
+			case time.Since(owner.disturbed) < controllerLag:
+				waiting.Insert(owner.workload)
+			}
+		}
+		return kube.Pending("the replacement of %s to be Ready", sets.List(waiting)), nil
+	})
+	if _, late := errors.AsType[kube.Timeout](err); late {
+		return fmt.Errorf("%w; mend it, or go on with --waive %s[=OBJECT]", err, UnreadyReplacements)
+	}
+	return err
+}
+
+// kubectl returns the drain helper with its own refusals off, since Losses rules on those pod by pod.
+func (d *Drainer) kubectl(ctx context.Context) *kubectl.Helper {
+	return &kubectl.Helper{Ctx: ctx, Client: d.Cluster.Typed, Force: true, IgnoreAllDaemonSets: true,
+		DeleteEmptyDirData: true, GracePeriodSeconds: -1, ChunkSize: 500, Out: io.Discard, ErrOut: io.Discard}
+}

@@ -1,0 +1,71 @@
+package drain
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/pods"
+)
+
+// IgnoresCordon reports whether the pod's replacement may come straight back to a cordoned node.
+func IgnoresCordon(pod *corev1.Pod) bool {
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return pods.Static(pod) || pods.OwnedBy(pod, "DaemonSet") ||
+		scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, cordon, true)
+}
+
+// FitsElsewhere reports whether another node admits the pod and its volumes. It does not count resources.
+func FitsElsewhere(pod *corev1.Pod, volumes []*corev1.NodeSelector, nodes []*corev1.Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+		if node.Name == pod.Spec.NodeName || node.Spec.Unschedulable || !pods.NodeReady(node) {
+			return false
+		}
+		matches, _ := affinity.Match(node)
+		_, tainted := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations,
+			func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }, true)
+		return matches && !tainted && !slices.ContainsFunc(volumes, func(volume *corev1.NodeSelector) bool {
+			reachable, _ := scheduling.MatchNodeSelectorTerms(node, volume)
+			return !reachable
+		})
+	})
+}
+
+// Covering returns those of a namespace's budgets that select the pod.
+func Covering(budgets []*policyv1.PodDisruptionBudget, pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+	return slices.DeleteFunc(slices.Clone(budgets), func(budget *policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+	})
+}
+
+// volumeAffinities returns where each of the pod's persistent volumes can be reached from.
+func volumeAffinities(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) ([]*corev1.NodeSelector, error) {
+	var selectors []*corev1.NodeSelector
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		claim, err := c.Typed.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, volume.PersistentVolumeClaim.ClaimName, metav1.GetOptions{})
+		if err != nil || claim.Spec.VolumeName == "" {
+			return selectors, kube.IgnoreNotFound(err)
+		}
+		bound, err := c.Typed.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+		if err != nil {
+			return selectors, kube.IgnoreNotFound(err)
+		}
+		if affinity := bound.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+			selectors = append(selectors, affinity.Required)
+		}
+	}
+	return selectors, nil
+}

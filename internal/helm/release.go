@@ -1,0 +1,149 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+
+	"helm.sh/helm/v4/pkg/action"
+	helmkube "helm.sh/helm/v4/pkg/kube"
+	"helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"example.com/cni-migrate/internal/kube"
+)
+
+// Release is one Helm release in a cluster.
+type Release struct {
+	Cluster         *kube.Cluster
+	Namespace, Name string
+}
+
+// Deploy brings the release to the values, from whatever state a kill left it in. It does not wait for pods.
+func (r Release) Deploy(ctx context.Context, p Package, values Values) error {
+	config, last, err := r.open()
+	if err != nil {
+		return err
+	}
+	chart, err := p.Chart()
+	if err != nil {
+		return err
+	}
+	values = values.Clone()
+	if last == nil || last.Info.Status == common.StatusUninstalled {
+		install := action.NewInstall(config)
+		install.ReleaseName, install.Namespace, install.Replace = r.Name, r.Namespace, last != nil
+		install.WaitStrategy, install.Timeout = helmkube.HookOnlyStrategy, r.Cluster.Patience
+		_, err := install.RunWithContext(ctx, chart, values)
+		return r.describe("install", err)
+	}
+	if last.Info.Status == common.StatusDeployed && reflect.DeepEqual(Values(last.Config), values) {
+		return r.describe("update", supersedeEarlier(config, last))
+	}
+	// Helm takes a pending release for someone else's work in progress. We hold the Lease, so it is our own.
+	if last.Info.Status != common.StatusDeployed && last.Info.Status != common.StatusFailed {
+		last.SetStatus(common.StatusFailed, "interrupted")
+		if err := config.Releases.Update(last); err != nil {
+			return r.describe("update", err)
+		}
+	}
+	upgrade := action.NewUpgrade(config)
+	upgrade.Namespace, upgrade.ResetValues = r.Namespace, true
+	upgrade.WaitStrategy, upgrade.Timeout = helmkube.HookOnlyStrategy, r.Cluster.Patience
+	_, err = upgrade.RunWithContext(ctx, r.Name, chart, values)
+	return r.describe("upgrade", err)
+}
+
+// supersedeEarlier finishes an upgrade that was killed between its last two writes.
+func supersedeEarlier(config *action.Configuration, last *release.Release) error {
+	deployed, err := config.Releases.DeployedAll(last.Name)
+	for _, stored := range deployed {
+		if earlier := stored.(*release.Release); earlier.Version < last.Version {
+			earlier.Info.Status = common.StatusSuperseded
+			err = errors.Join(err, config.Releases.Update(earlier))
+		}
+	}
+	return err
+}
+
+// Uninstall deletes the release's objects and its history.
+func (r Release) Uninstall() error {
+	config, last, err := r.open()
+	if err != nil || last == nil {
+		return err
+	}
+	uninstall := action.NewUninstall(config)
+	uninstall.WaitStrategy, uninstall.Timeout, uninstall.DeletionPropagation = helmkube.HookOnlyStrategy, r.Cluster.Patience, "background"
+	_, err = uninstall.Run(r.Name)
+	return r.describe("uninstall", err)
+}
+
+// Values returns what the release was last given.
+func (r Release) Values() (Values, error) {
+	_, last, err := r.open()
+	if err == nil && last == nil {
+		err = r.describe("read", driver.ErrReleaseNotFound)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return last.Config, nil
+}
+
+func (r Release) describe(verb string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s Helm release %s/%s: %w", verb, r.Namespace, r.Name, err)
+	}
+	return nil
+}
+
+// open returns Helm's clients and the release's newest revision, if it has one.
+func (r Release) open() (*action.Configuration, *release.Release, error) {
+	// Under any other name, the user's own "helm upgrade" would conflict with our fields.
+	helmkube.ManagedFieldsManager = "helm"
+	client, err := discovery.NewDiscoveryClientForConfig(r.Cluster.Config)
+	if err != nil {
+		return nil, nil, err
+	}
+	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
+	if err := config.Init(clients{r, memory.NewMemCacheClient(client)}, r.Namespace, "secret"); err != nil {
+		return nil, nil, r.describe("open", err)
+	}
+	last, err := config.Releases.Last(r.Name)
+	if errors.Is(err, driver.ErrReleaseNotFound) {
+		return config, nil, nil
+	} else if err != nil {
+		return nil, nil, r.describe("read", err)
+	}
+	return config, last.(*release.Release), nil
+}
+
+// clients gives Helm our connection, so that its writes too stop when the Lease is lost.
+type clients struct {
+	Release
+	discovery discovery.CachedDiscoveryInterface
+}
+
+func (c clients) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(c.Cluster.Config), nil }
+
+func (c clients) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	return c.discovery, nil
+}
+
+func (c clients) ToRESTMapper() (meta.RESTMapper, error) {
+	return restmapper.NewDeferredDiscoveryRESTMapper(c.discovery), nil
+}
+
+func (c clients) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: c.Namespace}})
+}

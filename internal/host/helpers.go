@@ -1,0 +1,121 @@
+package host
+
+import (
+	"context"
+	_ "embed"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
+)
+
+const helperComponent = "node-helper"
+
+var (
+	//go:embed scripts/converge.sh
+	convergeScript string
+	//go:embed scripts/remove_safety_net.sh
+	removeSafetyNetScript string
+)
+
+// Wanted returns the plugin that a node's new pods are meant to get.
+func Wanted(node *corev1.Node, byDefault string) string {
+	if plugin := node.Labels[mark.Plugin]; plugin != "" {
+		return plugin
+	}
+	return byDefault
+}
+
+// ApplyHelpers installs one DaemonSet per plugin, which between them cover all nodes. They bring each
+// node to its wanted plugin, newcomers too, while no command runs.
+func (h Hosts) ApplyHelpers(ctx context.Context, byDefault string) error {
+	from, to := h.Plan.From.Plugin, h.Plan.To.Plugin
+	for _, set := range []*appsv1.DaemonSet{h.helpers(from, to, "off", byDefault), h.helpers(to, from, "on", byDefault)} {
+		if err := h.Cluster.Apply(ctx, kube.DaemonSets, set); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h Hosts) helpers(plugin, other, position, byDefault string) *appsv1.DaemonSet {
+	from, to := h.Plan.From, h.Plan.To
+	spec := h.privilegedSpec("converge", convergeScript, append([]string{position, h.Plan.ConfDir, from.ConfigFile,
+		to.ConfigFile, string(to.Entry), from.LinkPrefix, to.LinkPrefix, from.ForwardChain}, from.Ranges()...), nil)
+	spec.Containers[0].StartupProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"bash", "-c", "test -e /tmp/converged"}}},
+		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 3600,
+	}
+	nodes := corev1.NodeSelectorRequirement{Key: mark.Plugin, Operator: corev1.NodeSelectorOpIn, Values: []string{plugin}}
+	if plugin == byDefault {
+		nodes.Operator, nodes.Values = corev1.NodeSelectorOpNotIn, []string{other}
+	}
+	spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{nodes}}},
+		},
+	}}
+	labels := map[string]string{mark.Component: helperComponent, mark.Plugin: plugin}
+	return &appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: mark.Name + "-" + plugin, Labels: labels},
+		Spec: appsv1.DaemonSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
+			// A new default must not restart the helpers of nodes that it does not concern.
+			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
+		},
+	}
+}
+
+// AwaitHelpers waits until each node that is chosen gives new pods its wanted plugin.
+func (h Hosts) AwaitHelpers(ctx context.Context, byDefault string, chosen func(*corev1.Node) bool) error {
+	return h.Cluster.Until(ctx, func() (string, error) {
+		var behind []string
+		for _, node := range h.Cluster.Nodes() {
+			if !chosen(node) {
+				continue
+			}
+			if obstacle := h.helperObstacle(node, Wanted(node, byDefault)); obstacle != "" {
+				behind = append(behind, node.Name+" ("+obstacle+")")
+			}
+		}
+		return kube.Pending("the node helper on %s", behind), nil
+	})
+}
+
+func (h Hosts) helperObstacle(node *corev1.Node, wanted string) string {
+	if !pods.NodeReady(node) {
+		return "the node is not Ready"
+	}
+	obstacle := "no pod"
+	for _, pod := range h.Cluster.PodsOn(node.Name) {
+		switch {
+		case pod.Labels[mark.Component] != helperComponent || pods.Finished(pod):
+		case pod.Labels[mark.Plugin] != wanted:
+			return "its predecessor is still there"
+		case pods.Ready(pod):
+			obstacle = ""
+		case obstacle != "":
+			obstacle = pods.Obstacle(pod)
+		}
+	}
+	return obstacle
+}
+
+// RemoveHelpers removes the helpers and their safety net. Each node keeps the switch as it stands.
+func (h Hosts) RemoveHelpers(ctx context.Context) error {
+	err := h.Cluster.Remove(ctx, kube.Query{Resource: kube.DaemonSets, Namespace: kube.System, Labels: mark.Labels(helperComponent)})
+	if err != nil {
+		return err
+	}
+	if err := h.Cluster.AwaitPodsGone(ctx, func() []*corev1.Pod {
+		return h.Cluster.OurPods(helperComponent)
+	}); err != nil {
+		return err
+	}
+	return h.Everywhere(ctx, Task{Name: "remove-safety-net", Script: removeSafetyNetScript})
+}

@@ -1,0 +1,75 @@
+package host
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/pods"
+)
+
+//go:embed scripts/inspect.sh
+var inspectScript string
+
+// Facts is what only a node can tell.
+type Facts struct {
+	// MTU is that of the device with the node's address.
+	MTU      int      `json:"mtu"`
+	Links    []string `json:"links"`
+	Routes   []string `json:"routes"`
+	UDPPorts []int    `json:"udpPorts"`
+	// Configs are the files that the runtime chooses among, in its order. Chain is from the first.
+	Configs []string `json:"configs"`
+	Chain
+	RootOwnsDirs bool `json:"rootOwnsDirs"`
+	KubeProxy    bool `json:"kubeProxy"`
+}
+
+// Chain is a CNI list without its first plugin.
+type Chain struct {
+	Name       string   `json:"name"`
+	CNIVersion string   `json:"cniVersion"`
+	Chained    []Plugin `json:"chained"`
+}
+
+// Equal reports whether two nodes chain the same plugins in the same way.
+func (c Chain) Equal(other Chain) bool { return reflect.DeepEqual(c, other) }
+
+// Plugin is one entry of a CNI list. Each plugin defines its own keys.
+type Plugin map[string]json.RawMessage
+
+// Type returns the name of the plugin's program.
+func (p Plugin) Type() string {
+	var name string
+	_ = json.Unmarshal(p["type"], &name)
+	return name
+}
+
+// Inspect asks every node for its facts, and changes nothing on any.
+func (h Hosts) Inspect(ctx context.Context) (map[string]Facts, error) {
+	var mu sync.Mutex
+	all := map[string]Facts{}
+	err := kube.Each(ctx, h.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+		address, _ := pods.NodeAddress(node)
+		report, err := h.Run(ctx, node.Name, Task{Name: "inspect", Script: inspectScript,
+			Args: []string{address.String(), h.Plan.ConfDir, h.Plan.BinDir, h.Plan.From.LinkPrefix}})
+		if err != nil {
+			return IgnoreNodeGone(err)
+		}
+		var facts Facts
+		if err := json.Unmarshal([]byte(report), &facts); err != nil {
+			return fmt.Errorf("read the report of node %s: %w", node.Name, err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		all[node.Name] = facts
+		return nil
+	})
+	return all, err
+}

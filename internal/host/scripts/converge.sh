@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# converge on|off CONF_DIR OLD_FILE NEW_FILE ENTRY OLD_LINKS NEW_LINKS OLD_CHAIN OLD_RANGE...
+# Keeps the node's switch on or off, and its safety net in place, for as long as it runs.
+wanted=$1 conf=$(on_host "$2") old_file=$3 new_file=$4 entry=$5 old_links=$6 new_links=$7 old_chain=$8
+ranges=("${@:9}")
+trap 'exit 0' TERM
+
+# The helper that wants the opposite may still be stopping. Locking the directory leaves no file behind.
+exec 9<"$conf"
+flock 9 &
+wait $!
+
+# The new list is the old one with its first plugin swapped. The runtime tears old pods down with the
+# new list, so their host ports are released only if the name and the chained plugins stay.
+set_switch() {
+  if [[ $wanted == off ]]; then
+    rm -f "$conf/$new_file" "$conf/.$new_file.tmp"
+  elif [[ ! -s $conf/$new_file ]]; then
+    jq --argjson entry "$entry" '.plugins[0] = $entry' "$conf/$old_file" >"$conf/.$new_file.tmp" &&
+      [[ -s $conf/.$new_file.tmp ]] && sync "$conf/.$new_file.tmp" && mv "$conf/.$new_file.tmp" "$conf/$new_file"
+  fi
+}
+
+# Until the bridge has seen an old pod, its requests and their replies take different tunnels, and
+# kube-proxy drops the replies as invalid. These rules go between the old plugin's verdict and that drop.
+set_safety_net() {
+  local backend rules hook ours range rule
+  for backend in $(backends); do
+    rules=$("$backend" -w -S FORWARD | grep '^-A') || continue
+    hook=$(awk -v chain="$old_chain" '$NF == chain { print NR; exit }' <<<"$rules")
+    [[ -n $hook ]] || continue
+    ours=$(awk '/--comment "?cni-migrate/ { printf "%d ", NR }' <<<"$rules")
+    [[ $ours != "$(seq -s ' ' $((hook + 1)) $((hook + ${#ranges[@]}))) " ]] || return 0
+    {
+      echo '*filter'
+      while read -r rule; do echo "-D${rule#-A}"; done < <(grep -E -- '--comment "?cni-migrate' <<<"$rules")
+      hook=$(grep -vE -- '--comment "?cni-migrate' <<<"$rules" | awk -v chain="$old_chain" '$NF == chain { print NR; exit }')
+      for range in "${ranges[@]}"; do
+        echo "-I FORWARD $((hook + 1)) -d $range -i $new_links+ ! -o $old_links+ -m comment --comment cni-migrate -j ACCEPT"
+      done
+      echo COMMIT
+    } | "$backend-restore" -w --noflush
+    return
+  done
+  echo "no jump to $old_chain yet" >&2
+  return 1
+}
+
+# A reboot, or a program that restarts and puts its own rules first, undoes the net at any time.
+while true; do
+  pause=1
+  if set_switch && set_safety_net; then
+    touch /tmp/converged
+    pause=5
+  fi
+  sleep "$pause" 9<&- &
+  wait $!
+done

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# inspect NODE_ADDRESS CONF_DIR BIN_DIR POD_LINK_PREFIX: reports what only the node can tell. Changes nothing.
+address=$1 conf=$(on_host "$2") bin=$(on_host "$3") pod_links=$4
+
+configs=$(for file in "$conf"/*; do
+  case $file in *.conf | *.conflist | *.json) echo "${file##*/}" ;; esac
+done | LC_ALL=C sort)
+list='{}'
+[[ -z $configs ]] || list=$(<"$conf/${configs%%$'\n'*}")
+
+# kube-proxy may be a pod, a host process or part of another program, and its nftables rules cannot
+# be read from this image.
+proxy=false
+if grep -qsx kube-proxy /proc/[0-9]*/comm; then proxy=true; fi
+for backend in $(backends); do
+  if "$backend" -w -t nat -S KUBE-POSTROUTING >/dev/null 2>&1; then proxy=true; fi
+done
+
+ports=$(for table in /proc/net/udp /proc/net/udp6; do
+  [[ ! -e $table ]] || awk 'NR > 1 { print substr($2, index($2, ":") + 1) }' "$table"
+done | sort -u | while read -r hex; do echo $((16#$hex)); done)
+
+# A status holds 4 KiB, so routes that say nothing new are left out and the widest come first.
+report "$(jq -cn --arg address "$address" --arg pod_links "$pod_links" --arg configs "$configs" --arg ports "$ports" \
+  --argjson proxy "$proxy" --argjson list "$list" --argjson owners "[$(stat -c %u "$conf"), $(stat -c %u "$bin")]" \
+  --slurpfile links <(ip -json -details address) --slurpfile routes <(ip -json -4 route show table all) '
+  def lines: split("\n") | map(select(. != ""));
+  def of_pod: (. // "") | startswith($pod_links);
+  {
+    mtu: ([$links[0][] | select(any(.addr_info[]?; .local == $address)) | .mtu]
+      + [($routes[0][] | select(.dst == "default") | .dev) as $dev | $links[0][] | select(.ifname == $dev) | .mtu] | first),
+    links: [$links[0][] | .ifname | select(. != null and (of_pod | not))][:40],
+    routes: ([$routes[0][] | select(.dst != "default" and (.dev | of_pod | not) and .type != "broadcast"
+      and .protocol != "bird" and .protocol != "80") | .dst] | unique | sort_by((split("/")[1] // "32") | tonumber) | .[:80]),
+    udpPorts: ($ports | lines | map(tonumber) | map(select(. < 32768)) | .[:100]),
+    configs: ($configs | lines),
+    rootOwnsDirs: ($owners == [0, 0]),
+    kubeProxy: $proxy,
+    name: $list.name, cniVersion: $list.cniVersion, chained: ($list.plugins // [])[1:]
+  }')"

@@ -1,0 +1,130 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
+)
+
+const taskComponent = "task"
+
+// ErrNodeGone says that the node left the cluster, which is not a failure.
+var ErrNodeGone = errors.New("the node has left the cluster")
+
+// errCutShort says that the task ended with no verdict of its own, as in a reboot.
+var errCutShort = errors.New("its pod was ended from outside")
+
+// Task is a script that runs once on a node, as root. It must be safe to run again.
+type Task struct {
+	Name   string
+	Script string
+	Args   []string
+	// Mounts are host paths that must appear at the same place in the pod.
+	Mounts []string
+}
+
+// Run runs the task on the node and returns what it reported.
+func (h Hosts) Run(ctx context.Context, node string, task Task) (report string, err error) {
+	for range 3 {
+		if report, err = h.attempt(ctx, node, task); !errors.Is(err, errCutShort) {
+			break
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s on node %s: %w", task.Name, node, err)
+	}
+	return report, nil
+}
+
+// Everywhere runs the task on every node.
+func (h Hosts) Everywhere(ctx context.Context, task Task) error {
+	return kube.Each(ctx, h.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+		_, err := h.Run(ctx, node.Name, task)
+		return IgnoreNodeGone(err)
+	})
+}
+
+// IgnoreNodeGone takes a node that has left for one that needs nothing.
+func IgnoreNodeGone(err error) error {
+	if errors.Is(err, ErrNodeGone) {
+		return nil
+	}
+	return err
+}
+
+// RemoveTasks ends the tasks that a killed command left.
+func (h Hosts) RemoveTasks(ctx context.Context) error {
+	return h.Cluster.DeletePods(ctx, h.Cluster.OurPods(taskComponent))
+}
+
+func (h Hosts) attempt(ctx context.Context, node string, task Task) (string, error) {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Labels: mark.Labels(taskComponent),
+			Name: mark.Name + "-" + task.Name + "-" + rand.String(8)},
+		Spec: h.privilegedSpec(task.Name, task.Script, task.Args, task.Mounts),
+	}
+	pod.Spec.NodeName, pod.Spec.RestartPolicy = node, corev1.RestartPolicyNever
+	client := h.Cluster.Typed.CoreV1().Pods(kube.System)
+	defer func() {
+		// The pod goes even after Ctrl-C. Should this fail, the next command removes it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = client.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+	}()
+	if _, err := client.Create(ctx, pod, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		return "", err
+	}
+	var report string
+	seen := false
+	err := h.Cluster.Until(ctx, func() (pending string, err error) {
+		current, host := h.Cluster.Pod(pod.Namespace, pod.Name), h.Cluster.Node(node)
+		switch {
+		case host == nil:
+			return "", ErrNodeGone
+		case current == nil && seen:
+			return "", errCutShort
+		case current == nil:
+			return "its pod to appear", nil
+		}
+		seen = true
+		if report, pending, err = outcome(current); pending != "" && !pods.NodeReady(host) {
+			pending = "node " + node + ", which is not Ready"
+		}
+		return pending, err
+	})
+	return report, err
+}
+
+func outcome(pod *corev1.Pod) (report, pending string, err error) {
+	for _, status := range pod.Status.ContainerStatuses {
+		switch ended := status.State.Terminated; {
+		case ended == nil:
+		case ended.ExitCode == 0:
+			return strings.TrimSpace(ended.Message), "", nil
+		case ended.Reason == "Unknown" || ended.Reason == "ContainerStatusUnknown":
+			return "", "", errCutShort
+		default:
+			return "", "", fmt.Errorf("exit code %d: %s", ended.ExitCode, strings.Join(strings.Fields(ended.Message), " "))
+		}
+	}
+	obstacle := pods.Obstacle(pod)
+	if slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, obstacle) {
+		return "", "", fmt.Errorf("cannot pull image %s (%s)", pod.Spec.Containers[0].Image, obstacle)
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		return "", "", fmt.Errorf("the kubelet turned its pod down: %s", pod.Status.Message)
+	}
+	return "", fmt.Sprintf("pod %s on %s (%s)", pods.Name(pod), pod.Spec.NodeName, obstacle), nil
+}

@@ -1,0 +1,124 @@
+// Package kube is the connection to a cluster: clients that ride out brief faults, a shared cache,
+// and waits that run on watches.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/mark"
+)
+
+// System is the namespace of the record, the Lease and the node helpers.
+const System = metav1.NamespaceSystem
+
+const connectTimeout = 8 * time.Second
+
+// Cluster is an open connection.
+type Cluster struct {
+	// ID tells this cluster from any other, whatever address it is reached at.
+	ID       types.UID
+	Config   *rest.Config
+	Typed    kubernetes.Interface
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
+
+	// Patience is how long a wait may go without progress.
+	Patience time.Duration
+	// OnWait is told what a wait of more than a moment is for.
+	OnWait func(ctx context.Context, what string)
+
+	cache *cache
+	fence atomic.Pointer[func() error]
+}
+
+// Connect opens the cluster that kubectl would, and proves that it answers.
+func Connect(ctx context.Context, kubeconfig, contextName string, patience time.Duration) (*Cluster, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	rules.WarnIfAllMissing = false
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fault.Usage("found no kubeconfig; pass --kubeconfig FILE or set KUBECONFIG")
+	}
+	if err != nil {
+		return nil, fault.Usage("cannot use the kubeconfig: %w; check --kubeconfig and --context", err)
+	}
+	cluster, err := New(config, patience)
+	if err != nil {
+		return nil, fault.Usage("cannot use the kubeconfig: %w; check it with \"kubectl get nodes\"", err)
+	}
+	return cluster, cluster.identify(ctx)
+}
+
+// New builds the clients without contacting the server.
+func New(config *rest.Config, patience time.Duration) (*Cluster, error) {
+	c := &Cluster{Config: rest.CopyConfig(config), Patience: patience, OnWait: func(context.Context, string) {}}
+	c.Config.UserAgent = mark.Name
+	c.Config.QPS, c.Config.Burst = 200, 400
+	c.Config.WarningHandler = rest.NoWarnings{}
+	c.Config.Wrap(c.wrapTransport)
+	client, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	if c.Typed, err = kubernetes.NewForConfigAndClient(c.Config, client); err != nil {
+		return nil, err
+	}
+	if c.Dynamic, err = dynamic.NewForConfigAndClient(c.Config, client); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfigAndClient(c.Config, client); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) identify(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(withRetryBudget(ctx, time.Second), connectTimeout)
+	defer cancel()
+	namespace, err := c.Typed.CoreV1().Namespaces().Get(ctx, System, metav1.GetOptions{})
+	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+		return fault.Usage("the API server at %s turned down these credentials: %w; check --kubeconfig and --context", c.Server(), err)
+	}
+	if err != nil {
+		if request, ok := errors.AsType[*url.Error](err); ok {
+			err = request.Err
+		}
+		return fmt.Errorf("cannot reach the API server at %s: %w; check it with \"kubectl get nodes\"", c.Server(), err)
+	}
+	c.ID = namespace.UID
+	return nil
+}
+
+// Server returns the API server's address, without any password in it.
+func (c *Cluster) Server() string {
+	if address, err := url.Parse(c.Config.Host); err == nil {
+		return address.Redacted()
+	}
+	return c.Config.Host
+}
+
+// Fence makes every later write fail while allowed returns an error. Nil lifts the fence.
+func (c *Cluster) Fence(allowed func() error) {
+	if allowed == nil {
+		c.fence.Store(nil)
+		return
+	}
+	c.fence.Store(&allowed)
+}

@@ -1,0 +1,55 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// CRDNames returns the resource that each CustomResourceDefinition adds, without reading its schema.
+func (c *Cluster) CRDNames(ctx context.Context) ([]schema.GroupResource, error) {
+	list, err := c.Metadata.Resource(CRDs).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list CustomResourceDefinitions: %w", err)
+	}
+	resources := make([]schema.GroupResource, len(list.Items))
+	for i, crd := range list.Items {
+		resources[i].Resource, resources[i].Group, _ = strings.Cut(crd.Name, ".")
+	}
+	return resources, nil
+}
+
+// GroupCRDs returns a query for each CustomResourceDefinition of exactly this API group.
+func (c *Cluster) GroupCRDs(ctx context.Context, group string) ([]Query, error) {
+	resources, err := c.CRDNames(ctx)
+	var queries []Query
+	for _, resource := range resources {
+		if resource.Group == group {
+			queries = append(queries, Query{Resource: CRDs, Name: resource.String()})
+		}
+	}
+	return queries, err
+}
+
+// CustomObjects returns every object of a custom resource, in the version that it is stored in.
+func (c *Cluster) CustomObjects(ctx context.Context, resource schema.GroupResource) ([]*unstructured.Unstructured, error) {
+	found, err := c.List(ctx, Query{Resource: CRDs, Name: resource.String()})
+	if err != nil {
+		return nil, err
+	}
+	crds, err := Decode[apiextensionsv1.CustomResourceDefinition](found)
+	if err != nil || len(crds) == 0 {
+		return nil, err
+	}
+	for _, version := range crds[0].Spec.Versions {
+		if version.Storage && version.Served {
+			return c.List(ctx, Query{Resource: resource.WithVersion(version.Name)})
+		}
+	}
+	return nil, fmt.Errorf("read %s: its stored version is not served", resource)
+}

@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+)
+
+// Query selects objects of one resource.
+type Query struct {
+	Resource  schema.GroupVersionResource
+	Namespace string
+	Name      string
+	Labels    labels.Set
+}
+
+func (q Query) narrow(options metav1.ListOptions) metav1.ListOptions {
+	if q.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", q.Name).String()
+	}
+	options.LabelSelector = q.Labels.String()
+	return options
+}
+
+// Informer returns an informer, not yet running, of *unstructured.Unstructured.
+func (c *Cluster) Informer(q Query, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	client := c.Dynamic.Resource(q.Resource).Namespace(q.Namespace)
+	return toolscache.NewSharedIndexInformer(toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, q.narrow(options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return client.Watch(ctx, q.narrow(options))
+		},
+	}, c.Dynamic), &unstructured.Unstructured{}, 0, indexers)
+}
+
+// RunInformers runs informers until ctx ends, and returns once they are filled.
+func (c *Cluster) RunInformers(ctx context.Context, informers ...toolscache.SharedIndexInformer) error {
+	filling, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	filling, cancel := context.WithTimeoutCause(filling, c.Patience, Timeout{"the API server to send a list", c.Patience})
+	defer cancel()
+	for _, informer := range informers {
+		// An informer retries forever, even where no retry can help.
+		err := informer.SetWatchErrorHandler(func(_ *toolscache.Reflector, err error) {
+			if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
+				fail(err)
+			}
+		})
+		if err = errors.Join(err, informer.SetTransform(Trim)); err != nil {
+			return err
+		}
+		go informer.RunWithContext(ctx)
+	}
+	for _, informer := range informers {
+		select {
+		case <-informer.HasSyncedChecker().Done():
+		case <-filling.Done():
+			return context.Cause(filling)
+		}
+	}
+	return nil
+}
+
+// Await watches the selected objects until the condition, given all of them as T, is done.
+func Await[T any](ctx context.Context, c *Cluster, q Query, condition func([]T) (pending string, err error)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var changed signal
+	informer := c.Informer(q, nil)
+	if _, err := informer.AddEventHandler(changed.handler()); err != nil {
+		return err
+	}
+	if err := c.RunInformers(ctx, informer); err != nil {
+		return fmt.Errorf("watch %s: %w", q.Resource.Resource, err)
+	}
+	return c.until(ctx, &changed, func() (string, error) {
+		objects, err := Decode[T](Sorted[*unstructured.Unstructured](informer.GetStore().List()))
+		if err != nil {
+			return "", err
+		}
+		return condition(objects)
+	})
+}
+
+// Decode converts objects to their Go type.
+func Decode[T any](objects []*unstructured.Unstructured) ([]T, error) {
+	typed := make([]T, len(objects))
+	for i, object := range objects {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed[i]); err != nil {
+			return nil, fmt.Errorf("read %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return typed, nil
+}

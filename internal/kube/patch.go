@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+)
+
+// Edits are changes to labels or annotations. Nil removes a key; keys not named stay as they are.
+type Edits map[string]*string
+
+// MetaPatch is the metadata of a merge patch. UID and ResourceVersion, if set, are preconditions.
+type MetaPatch struct {
+	UID             types.UID               `json:"uid,omitempty"`
+	ResourceVersion string                  `json:"resourceVersion,omitempty"`
+	Labels          Edits                   `json:"labels,omitempty"`
+	Annotations     Edits                   `json:"annotations,omitempty"`
+	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
+}
+
+// JSON returns a merge patch that changes metadata alone.
+func (m MetaPatch) JSON() []byte {
+	return MustJSON(struct {
+		Metadata MetaPatch `json:"metadata"`
+	}{m})
+}
+
+// NodePatch is all that we ever change of a Node outside its status.
+type NodePatch struct {
+	Metadata MetaPatch `json:"metadata"`
+	Spec     struct {
+		Unschedulable *bool `json:"unschedulable,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+// MustJSON encodes a value whose type cannot fail to encode.
+func MustJSON(value any) []byte {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return encoded
+}
+
+var conflictBackoff = wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.6, Jitter: 0.5, Steps: 12}
+
+// OnConflict repeats a read and write until no other writer comes between them.
+func OnConflict(attempt func() error) error { return retry.RetryOnConflict(conflictBackoff, attempt) }
+
+// PatchNode patches the live node as decide says, provided that it has not changed since decide saw it.
+// It returns once the cache has caught up.
+func (c *Cluster) PatchNode(ctx context.Context, name string, decide func(*corev1.Node, *NodePatch) error) error {
+	nodes := c.Typed.CoreV1().Nodes()
+	var patched *corev1.Node
+	err := OnConflict(func() error {
+		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		patch := NodePatch{Metadata: MetaPatch{ResourceVersion: node.ResourceVersion, Labels: Edits{}, Annotations: Edits{}}}
+		if err := decide(node, &patch); err != nil {
+			return err
+		}
+		if patched = node; len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 && patch.Spec.Unschedulable == nil {
+			return nil
+		}
+		patched, err = nodes.Patch(ctx, name, types.MergePatchType, MustJSON(patch), metav1.PatchOptions{})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("patch node %s: %w", name, err)
+	}
+	return c.Until(ctx, func() (string, error) {
+		if cached := c.Node(name); cached != nil && Older(cached, patched) {
+			return "the watch on nodes to catch up", nil
+		}
+		return "", nil
+	})
+}
+
+// Older reports whether a is an earlier state than b of one resource. Resource versions are whole
+// numbers without leading zeros.
+func Older(a, b metav1.Object) bool {
+	x, y := a.GetResourceVersion(), b.GetResourceVersion()
+	return len(x) < len(y) || len(x) == len(y) && x < y
+}
+
+// PatchPod changes the metadata of this very pod. One that is gone needs no change.
+func (c *Cluster) PatchPod(ctx context.Context, pod *corev1.Pod, patch MetaPatch) error {
+	patch.UID = pod.UID
+	client := c.Typed.CoreV1().Pods(pod.Namespace)
+	_, err := client.Patch(ctx, pod.Name, types.MergePatchType, patch.JSON(), metav1.PatchOptions{})
+	if IgnoreNotFound(err) == nil {
+		return nil
+	}
+	if live, getErr := client.Get(ctx, pod.Name, metav1.GetOptions{}); getErr == nil && live.UID != pod.UID {
+		return nil
+	}
+	return fmt.Errorf("patch pod %s/%s: %w", pod.Namespace, pod.Name, err)
+}
+
+// SetNetworkAvailable replaces the node's NetworkUnavailable condition if it is stale.
+func (c *Cluster) SetNetworkAvailable(ctx context.Context, name string, stale func(corev1.NodeCondition) bool, reason, message string) error {
+	nodes := c.Typed.CoreV1().Nodes()
+	return IgnoreNotFound(OnConflict(func() error {
+		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		for _, condition := range node.Status.Conditions {
+			if condition.Type != corev1.NodeNetworkUnavailable || !stale(condition) {
+				continue
+			}
+			var patch struct {
+				Metadata MetaPatch `json:"metadata"`
+				Status   struct {
+					Conditions []corev1.NodeCondition `json:"conditions"`
+				} `json:"status"`
+			}
+			patch.Metadata.ResourceVersion = node.ResourceVersion
+			patch.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: corev1.ConditionFalse,
+				Reason: reason, Message: message, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}}
+			_, err = nodes.PatchStatus(ctx, name, MustJSON(patch))
+		}
+		return err
+	}))
+}

@@ -1,0 +1,35 @@
+// Package mark names the labels and annotations that migrate writes. Released names never change.
+package mark
+
+const (
+	// Prefix starts every key of ours.
+	Prefix = "cni-migrate/"
+
+	// Component labels each object that we create, and is what allows us to delete it.
+	Component = Prefix + "component"
+	// Plugin labels a Node with the plugin its new pods get, and a helper or probe with the plugin it serves.
+	Plugin = Prefix + "plugin"
+	// Anchor labels a long-lived probe.
+	Anchor = Prefix + "anchor"
+	// Shadow labels an endpoint that stands in for a pod of the other plugin.
+	Shadow = Prefix + "shadow"
+
+	// State annotates a Node with its place in the run.
+	State = Prefix + "state"
+	// Cordoned annotates a Node whose cordon is ours to lift.
+	Cordoned = Prefix + "cordoned"
+	// ScaleDownHeld annotates a Node whose exemption from the autoscaler is ours to lift.
+	ScaleDownHeld = Prefix + "scale-down-held"
+	// Pause annotates the record with a request to stop.
+	Pause = Prefix + "pause"
+	// Run annotates an object with the run that it belongs to.
+	Run = Prefix + "run"
+)
+
+// Name is our field manager, and the stem of our objects' names.
+const Name = "cni-migrate"
+
+// Labels returns the labels of an object that belongs to the component.
+func Labels(component string) map[string]string {
+	return map[string]string{Component: component}
+}

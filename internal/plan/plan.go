@@ -1,0 +1,108 @@
+// Package plan holds the decisions of one migration as plain data. The state file and the cluster's
+// record store it, so it holds no credential, and a change to its JSON is a change of format.
+package plan
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Switch says when nodes start to give new pods the new plugin.
+type Switch string
+
+// The values of --switch.
+const (
+	SwitchAll     Switch = "all"
+	SwitchPerNode Switch = "per-node"
+)
+
+// OnFailure says what becomes of a node that fails verification.
+type OnFailure string
+
+// The values of --on-failure.
+const (
+	Stop         OnFailure = "stop"
+	RollbackNode OnFailure = "rollback-node"
+)
+
+// Plan is everything that a run needs to know, fixed before its first change.
+type Plan struct {
+	From Network `json:"from"`
+	To   Network `json:"to"`
+
+	// ConfDir and BinDir are where the nodes' container runtime looks for plugins.
+	ConfDir string `json:"confDir"`
+	BinDir  string `json:"binDir"`
+	// Tools is the image of node helpers and probes.
+	Tools Image `json:"tools"`
+
+	Switch    Switch    `json:"switch"`
+	OnFailure OnFailure `json:"onFailure"`
+	Window    Window    `json:"maxUnavailable"`
+	// BridgeImage, if set, runs the bridge in the cluster.
+	BridgeImage string  `json:"bridgeImage,omitempty"`
+	Waivers     Waivers `json:"waivers,omitempty"`
+}
+
+// Network is one plugin's side of the plan.
+type Network struct {
+	Plugin string `json:"plugin"`
+	// Description says in one line what was found or will be installed.
+	Description string         `json:"description"`
+	CIDRs       []netip.Prefix `json:"cidrs"`
+	// NodeBits is the prefix length of each node's share of CIDRs.
+	NodeBits int `json:"nodeBits,omitempty"`
+	// PathMTU is the largest packet that may pass between nodes, or 0 if their devices decide.
+	PathMTU int `json:"pathMTU,omitempty"`
+	// TunnelPort is the UDP port that the plugin claims.
+	TunnelPort int `json:"tunnelPort,omitempty"`
+	// LinkPrefix starts the name of each pod's link on its node.
+	LinkPrefix string `json:"linkPrefix"`
+	// HostLink is the link on which a node itself has an address of the network.
+	HostLink string `json:"hostLink,omitempty"`
+	// ForwardChain is where the plugin judges forwarded packets, if it does so in iptables.
+	ForwardChain string `json:"forwardChain,omitempty"`
+	// ConfigFile is the plugin's list in ConfDir, and Entry the first plugin of that list.
+	ConfigFile string          `json:"configFile"`
+	Entry      json.RawMessage `json:"entry,omitempty"`
+	// Details belongs to the plugin's provider.
+	Details json.RawMessage `json:"details,omitempty"`
+}
+
+// Contains reports whether the address belongs to the network.
+func (n Network) Contains(address netip.Addr) bool {
+	return slices.ContainsFunc(n.CIDRs, func(p netip.Prefix) bool { return p.Contains(address) })
+}
+
+// Overlaps reports whether the network shares an address with the range.
+func (n Network) Overlaps(other netip.Prefix) bool {
+	return slices.ContainsFunc(n.CIDRs, other.Overlaps)
+}
+
+// Ranges returns CIDRs as text.
+func (n Network) Ranges() []string {
+	ranges := make([]string, len(n.CIDRs))
+	for i, cidr := range n.CIDRs {
+		ranges[i] = cidr.String()
+	}
+	return ranges
+}
+
+// Image is a container image with what it takes to pull it.
+type Image struct {
+	Name        string            `json:"name"`
+	PullPolicy  corev1.PullPolicy `json:"pullPolicy,omitempty"`
+	PullSecrets []string          `json:"pullSecrets,omitempty"`
+}
+
+// SecretRefs returns PullSecrets as a pod names them.
+func (i Image) SecretRefs() []corev1.LocalObjectReference {
+	var refs []corev1.LocalObjectReference
+	for _, name := range i.PullSecrets {
+		refs = append(refs, corev1.LocalObjectReference{Name: name})
+	}
+	return refs
+}

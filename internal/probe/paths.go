@@ -1,0 +1,70 @@
+package probe
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/cni-migrate/internal/mark"
+)
+
+type kind string
+
+const (
+	// toPod is a small request, a full-size one, and one that policy must deny.
+	toPod     kind = "pod"
+	toService kind = "service"
+	toDNS     kind = "dns"
+)
+
+// path is one flow to try. For a Service, to is one of the anchors behind it.
+type path struct {
+	kind     kind
+	from, to *corev1.Pod
+}
+
+func (p path) String() string {
+	end := func(pod *corev1.Pod) string {
+		return fmt.Sprintf("%s on %s", pod.Labels[mark.Plugin], pod.Spec.NodeName)
+	}
+	switch p.kind {
+	case toService:
+		return fmt.Sprintf("%s -> Service of %s pods", end(p.from), p.to.Labels[mark.Plugin])
+	case toDNS:
+		return end(p.from) + " -> DNS"
+	default:
+		return end(p.from) + " -> " + end(p.to)
+	}
+}
+
+// pathsOf returns the paths that prove one probe's node. For each network it takes an anchor on the same
+// node and one on another, so the work does not grow with the cluster.
+func pathsOf(subject *corev1.Pod, networks [][]*corev1.Pod, dns bool) []path {
+	var paths []path
+	for _, anchors := range networks {
+		anchors = slices.DeleteFunc(slices.Clone(anchors), func(pod *corev1.Pod) bool { return pod.UID == subject.UID })
+		if len(anchors) == 0 {
+			continue
+		}
+		for _, sameNode := range []bool{true, false} {
+			if i := slices.IndexFunc(anchors, func(pod *corev1.Pod) bool {
+				return (pod.Spec.NodeName == subject.Spec.NodeName) == sameNode
+			}); i >= 0 {
+				paths = append(paths, path{toPod, subject, anchors[i]}, path{toPod, anchors[i], subject})
+			}
+		}
+		// No probe calls a Service that it stands behind: such a call is masqueraded by design.
+		peer := anchors[0]
+		switch {
+		case !isAnchor(subject):
+			paths = append(paths, path{toService, subject, peer})
+		case peer.Labels[mark.Plugin] != subject.Labels[mark.Plugin]:
+			paths = append(paths, path{toService, subject, peer}, path{toService, peer, subject})
+		}
+	}
+	if dns {
+		paths = append(paths, path{kind: toDNS, from: subject})
+	}
+	return paths
+}

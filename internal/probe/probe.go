@@ -1,0 +1,129 @@
+// Package probe proves with real traffic that pods can talk, and that policy holds, within and between
+// the networks.
+package probe
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
+)
+
+const (
+	// Component labels the probes and all that serves them.
+	Component = "probe"
+	// Namespace holds the probes, out of reach of the user's policies.
+	Namespace = mark.Name
+
+	openPort = 4240
+	// closedPort has a listener too, so that only policy can make it unreachable.
+	closedPort = openPort + 1
+
+	serve = `cilium-health-responder --listen "$1" & cilium-health-responder --listen "$2" & trap 'exit 0' TERM; wait -n`
+)
+
+// Prober starts probes and tries the paths between them.
+type Prober struct {
+	host.Hosts
+}
+
+// Anchors returns the long-lived probes of a network that are fit to answer. One that a reboot has put
+// on the other network is not.
+func (p Prober) Anchors(network plan.Network) []*corev1.Pod {
+	var anchors []*corev1.Pod
+	for _, pod := range p.Cluster.OurPods(Component) {
+		if isAnchor(pod) && pod.Labels[mark.Plugin] == network.Plugin && pods.On(network, pod) && p.alive(pod) {
+			anchors = append(anchors, pod)
+		}
+	}
+	return anchors
+}
+
+func isAnchor(pod *corev1.Pod) bool { return pod.Labels[mark.Anchor] == "true" }
+
+// alive reports whether the probe still runs as it did when it was read.
+func (p Prober) alive(pod *corev1.Pod) bool {
+	current, node := p.Cluster.Pod(pod.Namespace, pod.Name), p.Cluster.Node(pod.Spec.NodeName)
+	return current != nil && pods.Ready(current) && current.Status.PodIP == pod.Status.PodIP && node != nil && pods.NodeReady(node)
+}
+
+// StartAnchor starts a probe that stays, for later ones to talk to.
+func (p Prober) StartAnchor(ctx context.Context, node string, network plan.Network) (*corev1.Pod, error) {
+	return p.start(ctx, node, network, true)
+}
+
+// RemoveStrays deletes the probes that a killed command left, and anchors that can serve no more.
+func (p Prober) RemoveStrays(ctx context.Context) error {
+	return kube.Each(ctx, p.Cluster.OurPods(Component), func(ctx context.Context, pod *corev1.Pod) error {
+		network := p.Plan.From
+		if pod.Labels[mark.Plugin] != network.Plugin {
+			network = p.Plan.To
+		}
+		if isAnchor(pod) && pods.On(network, pod) {
+			return nil
+		}
+		return p.remove(ctx, pod)
+	})
+}
+
+func (p Prober) remove(ctx context.Context, pod *corev1.Pod) error {
+	return kube.IgnoreNotFound(p.Cluster.Typed.CoreV1().Pods(Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+}
+
+// start runs a probe on the node, and fails unless it gets an address of the network.
+func (p Prober) start(ctx context.Context, node string, network plan.Network, anchor bool) (*corev1.Pod, error) {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: network.Plugin + "-" + rand.String(8),
+			Labels: map[string]string{mark.Component: Component, mark.Plugin: network.Plugin, mark.Anchor: strconv.FormatBool(anchor)},
+			// An autoscaler would otherwise keep the node for the sake of a pod with no controller.
+			Annotations: map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
+		Spec: host.PodSpec(p.Plan.Tools, host.Command("probe", serve, strconv.Itoa(openPort), strconv.Itoa(closedPort))),
+	}
+	pod.Spec.NodeName, pod.Spec.ServiceAccountName = node, Component
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsNonRoot: new(true), RunAsUser: new(int64(65534)),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}}
+	container := &pod.Spec.Containers[0]
+	container.SecurityContext = &corev1.SecurityContext{AllowPrivilegeEscalation: new(false),
+		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
+	container.Ports = []corev1.ContainerPort{{Name: "open", ContainerPort: openPort}, {Name: "closed", ContainerPort: closedPort}}
+	container.StartupProbe = &corev1.Probe{PeriodSeconds: 1, FailureThreshold: 600,
+		ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(closedPort)}}}
+
+	_, err := p.Cluster.Typed.CoreV1().Pods(Namespace).Create(ctx, pod, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return nil, fmt.Errorf("create a probe on %s: %w", node, err)
+	}
+	seen := false
+	err = p.Cluster.Until(ctx, func() (string, error) {
+		current := p.Cluster.Pod(Namespace, pod.Name)
+		switch {
+		case p.Cluster.Node(node) == nil:
+			return "", host.ErrNodeGone
+		case current == nil && seen:
+			return "", fmt.Errorf("the probe on %s was deleted", node)
+		case current == nil:
+			return "a probe to appear", nil
+		case pods.Finished(current):
+			return "", fmt.Errorf("the probe on %s did not start: %s", node, current.Status.Message)
+		case !pods.Ready(current) || current.Status.PodIP == "":
+			seen = true
+			return fmt.Sprintf("probe %s on %s (%s)", pods.Name(current), node, pods.Obstacle(current)), nil
+		case !pods.On(network, current):
+			return "", fmt.Errorf("a new pod on %s got %s, which is not an address of %s", node, current.Status.PodIP, network.Plugin)
+		}
+		pod = current
+		return "", nil
+	})
+	return pod, err
+}

@@ -1,0 +1,179 @@
+package probe
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
+)
+
+//go:embed try_paths.sh
+var tryPathsScript string
+
+// settling is the longest that a path may take to come right.
+const settling = 45 * time.Second
+
+// Result is the verdict on one path.
+type Result struct {
+	Path    string `json:"path"`
+	OK      bool   `json:"ok"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Failure is the error of paths that are broken.
+type Failure []Result
+
+func (f Failure) Error() string {
+	problems := make([]string, len(f))
+	for i, result := range f {
+		problems[i] = result.Path + ": " + result.Problem
+	}
+	return "broken path " + kube.Some(problems)
+}
+
+// Judge returns the Failure among the results, if any.
+func Judge(results []Result) error {
+	if broken := slices.DeleteFunc(slices.Clone(results), func(r Result) bool { return r.OK }); len(broken) > 0 {
+		return Failure(broken)
+	}
+	return nil
+}
+
+// VerifyNode starts a probe on the node, expects it on the network, and tries it against the anchors
+// of the peers.
+func (p Prober) VerifyNode(ctx context.Context, node string, network plan.Network, peers ...plan.Network) ([]Result, error) {
+	subject, err := p.start(ctx, node, network, false)
+	var results []Result
+	if err == nil {
+		results, err = p.VerifyProbe(ctx, subject, peers...)
+	}
+	if subject != nil && ctx.Err() == nil {
+		err = errors.Join(err, p.remove(ctx, subject))
+	}
+	return results, err
+}
+
+// VerifyProbe tries a running probe against the anchors of the peers.
+func (p Prober) VerifyProbe(ctx context.Context, subject *corev1.Pod, peers ...plan.Network) ([]Result, error) {
+	for {
+		var anchors [][]*corev1.Pod
+		for _, network := range peers {
+			anchors = append(anchors, p.Anchors(network))
+		}
+		dns, err := p.hasDNS(ctx)
+		if err != nil {
+			return nil, err
+		}
+		paths := pathsOf(subject, anchors, dns)
+		if !slices.ContainsFunc(paths, func(path path) bool { return path.kind == toPod }) {
+			return nil, fmt.Errorf("no probe is left for the one on %s to talk to", subject.Spec.NodeName)
+		}
+		results, err := p.tryWhileAlive(ctx, paths)
+		// An anchor that went down with its own node says nothing about this one.
+		if errors.Is(err, errProbeLost) && p.alive(subject) {
+			continue
+		}
+		return results, err
+	}
+}
+
+var errProbeLost = errors.New("a probe went down during the test")
+
+func (p Prober) tryWhileAlive(ctx context.Context, paths []path) ([]Result, error) {
+	lost := func() bool {
+		return slices.ContainsFunc(paths, func(path path) bool { return !p.alive(path.from) })
+	}
+	ctx, cancel := p.Cluster.Unless(ctx, lost, errProbeLost)
+	defer cancel()
+	results, err := p.try(ctx, paths)
+	if (err != nil || Judge(results) != nil) && lost() {
+		return nil, errProbeLost
+	}
+	return results, err
+}
+
+// try runs one task on each node that a path starts from.
+func (p Prober) try(ctx context.Context, paths []path) ([]Result, error) {
+	results := make([]Result, len(paths))
+	indexes := map[string][]int{}
+	for i, path := range paths {
+		results[i] = Result{Path: path.String(), OK: true}
+		indexes[path.from.Spec.NodeName] = append(indexes[path.from.Spec.NodeName], i)
+	}
+	err := kube.Each(ctx, slices.Sorted(maps.Keys(indexes)), func(ctx context.Context, node string) error {
+		args := []string{strconv.Itoa(int(min(settling, p.Cluster.Patience/2).Seconds()))}
+		for _, i := range indexes[node] {
+			target, err := p.target(ctx, paths[i])
+			if err != nil {
+				return err
+			}
+			args = append(args, paths[i].from.Status.PodIP, string(paths[i].kind), target, strconv.Itoa(openPort))
+		}
+		report, err := p.Run(ctx, node, host.Task{Name: "try-paths", Script: tryPathsScript, Args: args})
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(report) {
+			number, problem, _ := strings.Cut(strings.TrimSpace(line), " ")
+			n, err := strconv.Atoi(number)
+			if err != nil || n < 0 || n >= len(indexes[node]) {
+				return fmt.Errorf("cannot read the report of node %s: %q", node, line)
+			}
+			result := &results[indexes[node][n]]
+			result.OK, result.Problem = false, problem
+		}
+		return nil
+	})
+	return results, err
+}
+
+func (p Prober) target(ctx context.Context, path path) (string, error) {
+	switch path.kind {
+	case toDNS:
+		return "kubernetes.default.svc", nil
+	case toService:
+		service, err := p.Cluster.Typed.CoreV1().Services(Namespace).Get(ctx, path.to.Labels[mark.Plugin], metav1.GetOptions{})
+		if err != nil {
+			return "", fmt.Errorf("read the probes' Service: %w", err)
+		}
+		return service.Spec.ClusterIP, nil
+	default:
+		return path.to.Status.PodIP, nil
+	}
+}
+
+// hasDNS reports whether a DNS server of the cluster is up. Its only replica may be waiting for the
+// very node that is being verified, and AwaitReplacements sees to that one.
+func (p Prober) hasDNS(ctx context.Context) (bool, error) {
+	services, err := p.Cluster.Typed.CoreV1().Services(kube.System).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return false, fmt.Errorf("look for the cluster's DNS: %w", err)
+	}
+	for _, service := range services.Items {
+		if len(service.Spec.Selector) == 0 || !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == 53 }) {
+			continue
+		}
+		selector := labels.SelectorFromSet(service.Spec.Selector)
+		if slices.ContainsFunc(p.Cluster.PodsIn(kube.System), func(pod *corev1.Pod) bool {
+			return selector.Matches(labels.Set(pod.Labels)) && pods.Ready(pod)
+		}) {
+			return true, nil
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,116 @@
+// Package migrate is the engine: the state machines, the table of steps, and the choice of the next
+// nodes. It knows plugins only as providers.
+package migrate
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/providers"
+	"example.com/cni-migrate/state"
+)
+
+// Engine carries out the commands on one cluster.
+type Engine struct {
+	Cluster   *kube.Cluster
+	Store     *state.Store
+	Providers []providers.Provider
+	// LeaseDuration is how long others wait before they take a silent runner for dead.
+	LeaseDuration time.Duration
+	// Confirm shows what is about to happen, and returns an error unless the user agrees.
+	Confirm func(Proposal) error
+}
+
+// Pace is what a user may say anew to each command that moves pods.
+type Pace struct {
+	// StopAfter, if not 0, pauses the run once this command has moved that many nodes.
+	StopAfter int
+	// Window, if set, replaces the plan's.
+	Window plan.Window
+	// Waivers are added to the plan's.
+	Waivers plan.Waivers
+	// BridgeImage, if set, runs the bridge in the cluster from now on.
+	BridgeImage string
+}
+
+// path is two plugins in their roles, and the run that they act in.
+type path struct {
+	*providers.Env
+	source, target providers.Part
+}
+
+// newPath needs no cluster for anything but running the steps.
+func newPath(known []providers.Provider, cluster *kube.Cluster, p *plan.Plan) (path, error) {
+	env := &providers.Env{Hosts: host.Hosts{Cluster: cluster, Plan: p}}
+	source, err := cast(known, p.From.Plugin, providers.Source, env)
+	if err != nil {
+		return path{}, err
+	}
+	target, err := cast(known, p.To.Plugin, providers.Target, env)
+	return path{env, source, target}, err
+}
+
+func cast(known []providers.Provider, name string, role providers.Role, env *providers.Env) (providers.Part, error) {
+	var able []string
+	for _, provider := range known {
+		part, plays := provider.Play(role, env)
+		if plays && provider.Name() == name {
+			return part, nil
+		} else if plays {
+			able = append(able, provider.Name())
+		}
+	}
+	flag := "from"
+	if role == providers.Target {
+		flag = "to"
+	}
+	return providers.Part{}, fault.Usage("cannot migrate %s %q; pass --%[1]s %[3]s", flag, name, strings.Join(able, " or "))
+}
+
+func (p path) checks() []check.Check {
+	return slices.Concat(p.source.Checks, p.target.Checks, check.General())
+}
+
+// validate refuses a waiver that would do nothing, since the user counts on it.
+func (p path) validate(waivers plan.Waivers) error {
+	checks := p.checks()
+	for _, name := range waivers.Checks() {
+		i := slices.IndexFunc(checks, func(c check.Check) bool { return c.Name == name })
+		if i < 0 {
+			return fault.Usage("--waive: there is no check %q; \"migrate plan\" names those that are tripped", name)
+		} else if !checks[i].Waivable {
+			return fault.Usage("--waive: check %s cannot be waived; %s", name, checks[i].Remedy)
+		}
+	}
+	return nil
+}
+
+// exclusively runs work as the cluster's one runner, on the state as it is once no one else can change it.
+func (e *Engine) exclusively(ctx context.Context, work func(context.Context, state.Snapshot) error) error {
+	return e.runnerLease().Hold(ctx, func(ctx context.Context) error {
+		if err := e.Cluster.Watch(ctx); err != nil {
+			return err
+		}
+		snapshot, err := e.Store.Load(ctx)
+		if err != nil {
+			return err
+		}
+		// A kill can come before a run is recorded, or after it has ended.
+		if err := (host.Hosts{Cluster: e.Cluster}).RemoveTasks(ctx); err != nil {
+			return err
+		}
+		if !snapshot.Record.Open() {
+			if err := e.Store.RemovePackage(ctx); err != nil {
+				return err
+			}
+		}
+		return work(ctx, snapshot)
+	})
+}

@@ -1,0 +1,92 @@
+package migrate
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rs/zerolog"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/kube"
+)
+
+// doomed returns every object that cleanup deletes, with those that go when their CRD does.
+func (r *run) doomed(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	var all []*unstructured.Unstructured
+	for _, step := range flatten(r.cleanupTable()) {
+		if step.Deletes == nil {
+			continue
+		}
+		queries, err := step.Deletes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, query := range queries {
+			objects, err := r.Cluster.List(ctx, query)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, objects...)
+			if query.Resource != kube.CRDs {
+				continue
+			}
+			if objects, err = r.Cluster.CustomObjects(ctx, schema.ParseGroupResource(query.Name)); err != nil {
+				return nil, err
+			}
+			all = append(all, objects...)
+		}
+	}
+	return all, nil
+}
+
+// export saves the doomed objects, and the nodes' annotations, some of which go too.
+func (r *run) export(ctx context.Context, path string) error {
+	objects, err := r.doomed(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range r.Cluster.Nodes() {
+		stub := &unstructured.Unstructured{}
+		stub.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "Node"})
+		stub.SetName(node.Name)
+		stub.SetAnnotations(node.Annotations)
+		objects = append(objects, stub)
+	}
+	var text bytes.Buffer
+	for _, object := range objects {
+		object.SetManagedFields(nil)
+		document, err := yaml.Marshal(object.Object)
+		if err != nil {
+			return err
+		}
+		text.WriteString("---\n")
+		text.Write(document)
+	}
+	if path == "" {
+		path = strings.TrimSuffix(r.Store.Path(), ".db") + "-" + r.record.Run + ".yaml"
+	}
+	if err := writeDurably(path, text.Bytes()); err != nil {
+		return fault.Usage("cannot save what cleanup deletes: %w; pass another --export FILE", err)
+	}
+	zerolog.Ctx(ctx).Info().Str("step", "export").Msgf("Saved %d objects to %s", len(objects), path)
+	return nil
+}
+
+func writeDurably(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Sync(), file.Close())
+}

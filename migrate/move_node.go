@@ -1,0 +1,219 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/drain"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/probe"
+	"example.com/cni-migrate/providers"
+)
+
+// errNodeDown says that a node went down or rebooted while it was being moved. It is taken again later.
+var errNodeDown = errors.New("the node went down")
+
+// move takes one node from one network to the other.
+type move struct {
+	*run
+	node string
+	back bool
+	// arriving is the network that the node goes to.
+	arriving plan.Network
+	drainer  *drain.Drainer
+}
+
+// nodeStep is one line of the per-node table. A step with no state runs in that of the step before.
+type nodeStep struct {
+	name, summary string
+	state         string
+	edits         []edit
+	do            func(context.Context) error
+}
+
+func (m *move) table() []nodeStep {
+	return slices.Concat(
+		[]nodeStep{{name: "checkpoint", state: nodeChecking, do: m.recheck,
+			summary: "Record the node, and check that the preparation still holds"}},
+		m.providerSteps(providers.Cordon),
+		[]nodeStep{{name: "cordon", state: nodeDraining, edits: []edit{cordon},
+			summary: "Cordon the node, unless someone else has"}},
+		m.providerSteps(providers.Drain),
+		[]nodeStep{{name: "drain", do: func(ctx context.Context) error { return m.drainer.Away(ctx) },
+			summary: "Evict the pods that hold an old address and can start elsewhere, within their budgets"}},
+		m.providerSteps(providers.Relabel),
+		[]nodeStep{
+			{name: "relabel", state: nodeSwitching, edits: []edit{label(m.arriving.Plugin)}, do: m.awaitSwitch,
+				summary: "Label the node, and wait until its helper has set the switch"},
+			{name: "recreate", state: nodeRecreating, do: func(ctx context.Context) error { return m.drainer.Residents(ctx) },
+				summary: "Recreate DaemonSet pods, static pods and those that tolerate the cordon"},
+			{name: "verify", state: nodeVerifying, do: m.verify,
+				summary: "Start a probe, and prove its paths and its policy with real traffic"},
+			{name: "uncordon", state: nodeSettling, edits: []edit{uncordon}, do: m.settle,
+				summary: "Uncordon, recreate the pods that fit only here, and wait until all replacements are Ready"},
+		})
+}
+
+func (m *move) providerSteps(before providers.NodeStage) []nodeStep {
+	var steps []nodeStep
+	for _, step := range slices.Concat(m.source.PerNode, m.target.PerNode) {
+		if step.Before == before && step.Back == m.back {
+			steps = append(steps, nodeStep{name: step.Name, summary: step.Summary, do: func(ctx context.Context) error {
+				if node := m.Cluster.Node(m.node); node != nil {
+					return step.Do(ctx, node)
+				}
+				return host.ErrNodeGone
+			}})
+		}
+	}
+	return steps
+}
+
+// drainer moves a node's pods off a network. It spares the probes, and this command's own pod.
+func (r *run) drainer(node string, leaving plan.Network) *drain.Drainer {
+	return &drain.Drainer{Cluster: r.Cluster, Node: node, Waivers: r.Plan.Waivers, RestartStatic: r.RestartSandbox,
+		Leaving: func(pod *corev1.Pod) bool { return r.mustLeave(leaving, pod) }}
+}
+
+func (r *run) mustLeave(network plan.Network, pod *corev1.Pod) bool {
+	return pods.On(network, pod) && !pods.Ours(pod) && (r.runner == nil || pod.UID != r.runner.UID)
+}
+
+func (r *run) holdsPods(node *corev1.Node, network plan.Network) bool {
+	return slices.ContainsFunc(r.Cluster.PodsOn(node.Name), func(pod *corev1.Pod) bool { return r.mustLeave(network, pod) })
+}
+
+// moveNode always starts from the top of the table: each step looks at what is there.
+func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool) error {
+	log := zerolog.Ctx(ctx).With().Str("node", node.Name).Logger()
+	ctx = log.WithContext(ctx)
+	m, end := &move{run: r, node: node.Name, arriving: r.Plan.To, drainer: r.drainer(node.Name, r.Plan.From)}, nodeMigrated
+	if back {
+		m, end = &move{run: r, node: node.Name, back: true, arriving: r.Plan.From, drainer: r.drainer(node.Name, r.Plan.To)}, nodeRolledBack
+	}
+	t := r.track(node)
+	if t.states.Can("fail") {
+		t.states.SetState(nodeFailed) // whoever left it there did not get to say so
+	}
+	began := time.Now()
+	failed, err := m.perform(ctx, node, t)
+	if err == nil {
+		if err = t.become(ctx, end); err == nil {
+			log.Info().Msgf("%s in %s", end, time.Since(began).Round(100*time.Millisecond))
+			return nil
+		}
+	}
+	if ctx.Err() != nil || errors.Is(err, host.ErrNodeGone) || errors.Is(err, errNodeDown) {
+		return err
+	}
+	err = fmt.Errorf("%s %s: %w", failed.name, node.Name, err)
+	if markErr := t.become(ctx, nodeFailed); markErr != nil {
+		log.Debug().Err(markErr).Msg("could not mark the node as failed")
+	}
+	if failed.state != nodeVerifying || back || r.Plan.OnFailure != plan.RollbackNode {
+		return err
+	}
+	log.Warn().Msgf("rolling the node back: %s", err)
+	if current := r.Cluster.Node(node.Name); current != nil {
+		if backErr := r.moveNode(ctx, current, true); backErr != nil {
+			return fmt.Errorf("%s; and rolling it back failed too: %w", err.Error(), backErr)
+		}
+	}
+	return fmt.Errorf("%s; the node was rolled back", err.Error())
+}
+
+func (m *move) perform(ctx context.Context, node *corev1.Node, t tracked) (failed nodeStep, err error) {
+	lost := func() error {
+		switch now := m.Cluster.Node(node.Name); {
+		case now == nil || now.UID != node.UID:
+			return host.ErrNodeGone
+		case !pods.NodeReady(now) || now.Status.NodeInfo.BootID != node.Status.NodeInfo.BootID:
+			return errNodeDown
+		}
+		return nil
+	}
+	ctx, cancel := m.Cluster.Unless(ctx, func() bool { return lost() != nil }, errNodeDown)
+	defer cancel()
+	for _, step := range m.table() {
+		zerolog.Ctx(ctx).Info().Msg(step.name)
+		if step.state != "" {
+			err = persist(ctx, func(ctx context.Context) error { return t.become(ctx, step.state, step.edits...) })
+		}
+		if err == nil && step.do != nil {
+			err = persist(ctx, step.do)
+		}
+		if err == nil {
+			continue
+		}
+		if cause := lost(); cause != nil {
+			return step, cause
+		} else if errors.Is(context.Cause(ctx), errNodeDown) {
+			return step, errNodeDown
+		}
+		return step, err
+	}
+	return nodeStep{name: "finish"}, nil
+}
+
+// recheck stops the walk if something has undone what makes it safe for both plugins to run.
+func (m *move) recheck(ctx context.Context) error {
+	for _, step := range slices.Concat(m.source.PreMigrate, m.target.PreMigrate) {
+		if m.back || step.Holds == nil {
+			continue
+		}
+		if holds, err := step.Holds(ctx); err != nil {
+			return err
+		} else if !holds {
+			return fmt.Errorf("something has undone step %s; stop whatever reverts it", step.Name)
+		}
+	}
+	return nil
+}
+
+func (m *move) awaitSwitch(ctx context.Context) error {
+	return m.AwaitHelpers(ctx, m.record.Default, func(node *corev1.Node) bool { return node.Name == m.node })
+}
+
+// verify asks only the old network to work on the way back, since a broken new one must not bar the way.
+func (m *move) verify(ctx context.Context) error {
+	if err := m.ensureAnchors(ctx, m.arriving, 1); err != nil {
+		return err
+	}
+	peers := []plan.Network{m.Plan.From, m.Plan.To}
+	if m.back {
+		peers = peers[:1]
+	}
+	results, err := m.prober.VerifyNode(ctx, m.node, m.arriving, peers...)
+	if err != nil {
+		return err
+	}
+	return m.judge(ctx, m.node, results)
+}
+
+func (r *run) judge(ctx context.Context, node string, results []probe.Result) error {
+	err := probe.Judge(results)
+	switch {
+	case err == nil:
+		zerolog.Ctx(ctx).Info().Msgf("%d paths from and to %s are sound", len(results), node)
+	case r.Plan.Waivers.Cover(check.BrokenPaths, node):
+		zerolog.Ctx(ctx).Warn().Msgf("waived: %s", err)
+		return nil
+	}
+	return err
+}
+
+func (m *move) settle(ctx context.Context) error {
+	if err := m.drainer.Rest(ctx); err != nil {
+		return err
+	}
+	return m.drainer.AwaitReplacements(ctx)
+}

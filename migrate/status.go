@@ -1,0 +1,107 @@
+package migrate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/state"
+)
+
+// Status is where a run stands.
+type Status struct {
+	Phase    state.Phase `json:"phase"`
+	From     string      `json:"from,omitempty"`
+	To       string      `json:"to,omitempty"`
+	PodCIDRs []string    `json:"podCIDRs,omitempty"`
+	// Step is the one under way or stopped at.
+	Step       string `json:"step,omitempty"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	Error      string `json:"error,omitempty"`
+	// Runner holds the Lease. It is empty if no command is at work.
+	Runner string `json:"runner,omitempty"`
+	// DependsOnCommand is true while policy is whole only as long as a migrate command runs the bridge.
+	DependsOnCommand bool         `json:"dependsOnCommand"`
+	Nodes            []NodeStatus `json:"nodes"`
+	UpdatedAt        time.Time    `json:"updatedAt,omitzero"`
+	// Next is the command to run next.
+	Next string `json:"next"`
+}
+
+// NodeStatus is where a node stands.
+type NodeStatus struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	// Plugin is the one that its new pods get.
+	Plugin   string `json:"plugin,omitempty"`
+	Cordoned bool   `json:"cordoned"`
+}
+
+// Status reads the state of the run. It takes no lock, and makes no write.
+func (e *Engine) Status(ctx context.Context) (Status, error) {
+	snapshot, err := e.Store.Load(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	nodes, err := inventory.ReadNodes(ctx, e.Cluster)
+	if err != nil {
+		return Status{}, err
+	}
+	runner, err := e.runnerLease().Holder(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	bridge, err := e.bridgeLease().Holder(ctx)
+	return statusOf(snapshot, nodes, runner, bridge != ""), err
+}
+
+func statusOf(snapshot state.Snapshot, nodes []*corev1.Node, runner string, bridgeInCluster bool) Status {
+	status := Status{Phase: state.NotStarted, Runner: runner, Nodes: []NodeStatus{}, Next: "migrate plan"}
+	record := snapshot.Record
+	if record == nil {
+		record = &state.Record{}
+	} else {
+		status.Phase, status.From, status.To, status.PodCIDRs = record.Phase, record.Plan.From.Plugin, record.Plan.To.Plugin, record.Plan.To.Ranges()
+		status.Step, status.Error, status.UpdatedAt = record.Step, record.Error, record.UpdatedAt
+		status.Next = nextCommand(record, runner != "")
+	}
+	if runner != "" {
+		status.WaitingFor = snapshot.Waiting
+	}
+	startsOldPods := false
+	for _, node := range nodes {
+		entry := NodeStatus{Name: node.Name, State: nodeState(node), Plugin: host.Wanted(node, record.Default), Cordoned: node.Spec.Unschedulable}
+		// Our marks are gone once a run ends, and a node that joins late never gets any.
+		switch {
+		case record.Phase == state.RolledBack:
+			entry.State = nodeRolledBack
+		case entry.State == nodePending && (record.Phase == state.Migrated || record.Goal == state.Complete):
+			entry.State = nodeMigrated
+		}
+		startsOldPods = startsOldPods || entry.Plugin == status.From
+		status.Nodes = append(status.Nodes, entry)
+	}
+	bothInUse := snapshot.Record.Open() && record.Steps[stepTrial] != "" && record.Steps[stepWalkBack] != state.Done
+	status.DependsOnCommand = bothInUse && startsOldPods && !bridgeInCluster
+	return status
+}
+
+func isWorking(record *state.Record) bool { return slices.Contains(working, record.Phase) }
+
+func nextCommand(record *state.Record, runnerAlive bool) string {
+	switch {
+	case record.Phase == state.Complete:
+		return "migrate verify"
+	case record.Phase == state.RolledBack:
+		return "migrate plan"
+	case record.Phase == state.Migrated:
+		return "migrate cleanup"
+	case isWorking(record) && runnerAlive:
+		return "migrate status"
+	}
+	return "migrate resume"
+}

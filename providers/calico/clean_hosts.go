@@ -1,0 +1,42 @@
+package calico
+
+import (
+	"context"
+	_ "embed"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/providers"
+)
+
+//go:embed clean_hosts.sh
+var cleanHostsScript string
+
+func (s source) cleanHosts() providers.Step {
+	return providers.Step{
+		Name: "clean-hosts", Stage: providers.Remove,
+		Summary: "Remove Calico's rules, routes, links and files from every node",
+		Do: func(ctx context.Context) error {
+			d, err := s.details()
+			if err != nil {
+				return err
+			}
+			args := []string{s.Plan.ConfDir, s.Plan.From.ConfigFile, s.Plan.BinDir}
+			for _, cidr := range s.Plan.From.Ranges() {
+				args = append(args, "--range", cidr)
+			}
+			for _, directory := range d.Directories {
+				args = append(args, "--directory", directory)
+			}
+			if err := s.Everywhere(ctx, host.Task{Name: "clean-calico", Script: cleanHostsScript, Args: args}); err != nil {
+				return err
+			}
+			// Only now is it certain that no calico-node will set the condition again.
+			return kube.Each(ctx, s.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+				return s.clearCondition(ctx, node.Name)
+			})
+		},
+	}
+}

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# clean_hosts CONF_DIR CONF_FILE BIN_DIR [--range RANGE | --directory PATH]...: removes Calico from a live node.
+conf=$(on_host "$1") list=$2 bin=$(on_host "$3")
+shift 3
+ranges=() directories=()
+while (($#)); do
+  if [[ $1 == --range ]]; then ranges+=("$2"); else directories+=("$2"); fi
+  shift 2
+done
+
+# calico-node has no grace period, so its pod is gone from the API before Felix is, and Felix would
+# put every rule back.
+while grep -qsx calico-node /proc/[0-9]*/comm; do
+  ((SECONDS < 120)) || die 'calico-node is still running'
+  sleep 0.2
+done
+
+remove_rules '^cali-' 'cali:'
+remove_ipsets cali
+
+# Only routes within Calico's pools are provably Calico's: the node may run a BIRD of its own.
+for range in "${ranges[@]}"; do
+  for protocol in 80 bird; do ip route flush root "$range" proto "$protocol"; done
+  # The kernel owns tunl0 and will not delete it.
+  if [[ -e /proc/sys/net/ipv4/conf/tunl0 ]]; then ip address flush dev tunl0 to "$range"; fi
+done
+for link in $(ip -json link | jq -r '.[].ifname | select(test("^(vxlan(-v6)?\\.calico|cali[0-9a-f]{11})$"))'); do
+  ip link delete "$link" || ! ip link show "$link"
+done
+
+# Calico's installer leaves a copy of itself, and the standard plugins, which stay in use.
+if grep -qsa projectcalico "$bin/install"; then rm -f "$bin/install"; fi
+rm -rf "${conf:?}/$list" "$conf/calico-kubeconfig" "$conf/calico-tls" "$bin/calico" "$bin/calico-ipam"
+for directory in "${directories[@]}"; do remove_from_host "$directory"; done
+rmdir "$(on_host /var/run/nodeagent)" 2>/dev/null || true

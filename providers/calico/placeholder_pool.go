@@ -1,0 +1,51 @@
+package calico
+
+import (
+	"context"
+	"fmt"
+
+	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/providers"
+)
+
+var placeholders = kube.Query{Resource: stored("ippools").WithVersion("v1"), Labels: mark.Labels("placeholder")}
+
+// addPlaceholderPool has Calico count the new range as pods. It then stops masquerading toward them,
+// and masquerades their traffic to the outside, which the new plugin must not do yet.
+func (s source) addPlaceholderPool() providers.Step {
+	return providers.Step{
+		Name: "add-placeholder-pool", Stage: providers.MakeRoom,
+		Summary:     "Add a disabled Calico pool for the new range, so that source addresses survive",
+		UndoSummary: "Delete the placeholder pool",
+		Do: func(ctx context.Context) error {
+			for i, cidr := range s.Plan.To.CIDRs {
+				var pool unstructured.Unstructured
+				if err := pool.UnmarshalJSON(kube.MustJSON(calicov3.IPPool{
+					TypeMeta:   metav1.TypeMeta{APIVersion: storageGroup + "/v1", Kind: calicov3.KindIPPool},
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", mark.Name, i), Labels: placeholders.Labels},
+					Spec: calicov3.IPPoolSpec{
+						CIDR: cidr.String(), BlockSize: max(26, cidr.Bits()), NATOutgoing: true,
+						Disabled: true, DisableBGPExport: true, NodeSelector: "!all()",
+						IPIPMode: calicov3.IPIPModeNever, VXLANMode: calicov3.VXLANModeNever,
+					},
+				})); err != nil {
+					return err
+				}
+				if err := s.Cluster.Apply(ctx, placeholders.Resource, &pool); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+		Undo: func(ctx context.Context) error { return s.Cluster.Remove(ctx, placeholders) },
+		Holds: func(ctx context.Context) (bool, error) {
+			pools, err := s.Cluster.List(ctx, placeholders)
+			return len(pools) == len(s.Plan.To.CIDRs), err
+		},
+	}
+}

@@ -1,0 +1,103 @@
+package calico
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/providers"
+)
+
+const (
+	controllers = "calico-kube-controllers"
+	typha       = "calico-typha"
+)
+
+// deployments are those of Calico's manifests. Each labels its pods k8s-app=NAME.
+var deployments = []string{controllers, typha}
+
+func named(resource schema.GroupVersionResource, namespace string, names ...string) []kube.Query {
+	queries := make([]kube.Query, len(names))
+	for i, name := range names {
+		queries[i] = kube.Query{Resource: resource, Namespace: namespace, Name: name}
+	}
+	return queries
+}
+
+func (s source) stop() providers.Step {
+	return providers.Step{
+		Name: "stop-calico", Stage: providers.Remove,
+		Summary: "Stop Calico's controllers, then calico-node in batches, then Typha",
+		Deletes: func(context.Context) ([]kube.Query, error) {
+			d, err := s.details()
+			return append(named(kube.DaemonSets, d.Namespace, d.DaemonSet), named(kube.Deployments, d.Namespace, deployments...)...), err
+		},
+		Do: func(ctx context.Context) error {
+			d, err := s.details()
+			if err != nil {
+				return err
+			}
+			if err := s.stopDeployment(ctx, d.Namespace, controllers); err != nil {
+				return err
+			}
+			if err := s.stopAgents(ctx, d); err != nil {
+				return err
+			}
+			return s.stopDeployment(ctx, d.Namespace, typha)
+		},
+	}
+}
+
+func (s source) stopDeployment(ctx context.Context, namespace, name string) error {
+	if err := s.Cluster.Remove(ctx, named(kube.Deployments, namespace, name)...); err != nil {
+		return err
+	}
+	return s.Cluster.AwaitPodsGone(ctx, func() []*corev1.Pod {
+		return slices.DeleteFunc(s.Cluster.PodsIn(namespace), func(pod *corev1.Pod) bool { return pod.Labels["k8s-app"] != name })
+	})
+}
+
+// stopAgents takes the DaemonSet from its pods and ends them a few at a time. A calico-node that stops
+// marks its node's network unavailable, so all at once would leave nowhere to schedule a pod.
+func (s source) stopAgents(ctx context.Context, d details) error {
+	query := named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0]
+	sets, err := s.Cluster.List(ctx, query)
+	if err != nil {
+		return err
+	}
+	for _, set := range sets {
+		if err := s.Cluster.Delete(ctx, kube.DaemonSets, set, metav1.DeletePropagationOrphan); err != nil {
+			return err
+		}
+	}
+	if err := s.Cluster.AwaitGone(ctx, query); err != nil {
+		return err
+	}
+	agents := slices.DeleteFunc(s.Cluster.PodsIn(d.Namespace), func(pod *corev1.Pod) bool { return !d.isAgent(pod) })
+	for batch := range slices.Chunk(agents, kube.BatchSize(len(s.Cluster.Nodes()))) {
+		if err := s.Cluster.DeletePods(ctx, batch); err != nil {
+			return err
+		}
+		if err := kube.Each(ctx, batch, func(ctx context.Context, pod *corev1.Pod) error {
+			return s.clearCondition(ctx, pod.Spec.NodeName)
+		}); err != nil {
+			return err
+		}
+	}
+	return s.Cluster.Remove(ctx, kube.Query{Resource: appsv1.SchemeGroupVersion.WithResource("controllerrevisions"),
+		Namespace: d.Namespace, Labels: d.PodLabels})
+}
+
+func (s source) clearCondition(ctx context.Context, node string) error {
+	if node == "" {
+		return nil
+	}
+	return s.Cluster.SetNetworkAvailable(ctx, node, func(c corev1.NodeCondition) bool { return strings.HasPrefix(c.Reason, "Calico") },
+		"NetworkMigrated", s.Plan.To.Plugin+" serves this node")
+}

@@ -1,0 +1,110 @@
+// Package cilium is the provider for Cilium, installed from its Helm chart.
+package cilium
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/providers"
+	"example.com/cni-migrate/providers/cilium/internal/shadow"
+)
+
+const (
+	officialChart = "oci://quay.io/cilium/charts/cilium"
+	// Shadows are not a feature of Cilium, so only a minor that the lab has proven is installed.
+	provenMinor   = "1.20"
+	provenVersion = provenMinor + ".5"
+
+	releaseName = "cilium"
+	agentSet    = "cilium"
+	operator    = "cilium-operator"
+	configName  = "cilium-config"
+	group       = "cilium.io"
+)
+
+// New returns the provider.
+func New() providers.Provider { return provider{} }
+
+type provider struct{}
+
+func (provider) Name() string { return "cilium" }
+
+func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, bool) {
+	if role != providers.Target {
+		return providers.Part{}, false
+	}
+	t := target{env}
+	return providers.Part{
+		Reads:      func(schema.GroupResource) bool { return false },
+		Load:       load,
+		Propose:    propose,
+		Checks:     slices.Concat(installChecks(), policyChecks()),
+		PreMigrate: []providers.Step{t.install(), t.compareIdentities()},
+		PerNode:    []providers.NodeStep{t.checkAgent()},
+		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver()},
+		Bridge:     t.bridge(),
+		Handover:   t.finalValues,
+	}, true
+}
+
+func load(ctx context.Context, install providers.Install) ([]byte, error) {
+	if install.Chart == "" {
+		install.ChartVersion = cmp.Or(install.ChartVersion, provenVersion)
+	}
+	loaded, err := helm.Load(ctx, cmp.Or(install.Chart, officialChart), install.ChartVersion, install.ValuesFiles, install.Set)
+	return kube.MustJSON(loaded), err
+}
+
+// target is Cilium as the plugin that is moved to.
+type target struct{ *providers.Env }
+
+// details is Cilium's part of the stored plan.
+type details struct {
+	Version  string          `json:"version"`
+	Identity shadow.Settings `json:"identity"`
+	// Chain is the old CNI list, less its first plugin.
+	Chain host.Chain `json:"chain"`
+	// RunPath is the agent's directory on each node.
+	RunPath string `json:"runPath"`
+	// Namespaces are those that the chart creates.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Privileged is true if the agent can write to directories that root does not own.
+	Privileged bool `json:"privileged,omitempty"`
+	SCTP       bool `json:"sctp,omitempty"`
+	// Conflicts are the user's settings that cannot be had. A plan that has any is never stored.
+	Conflicts []string `json:"conflicts,omitempty"`
+}
+
+func detailsOf(p *plan.Plan) (details, error) {
+	var d details
+	if err := json.Unmarshal(p.To.Details, &d); err != nil {
+		return d, fmt.Errorf("read Cilium's part of the run's record: %w", err)
+	}
+	return d, nil
+}
+
+func (t target) release() helm.Release {
+	return helm.Release{Cluster: t.Cluster, Namespace: kube.System, Name: releaseName}
+}
+
+// deploy brings the release to the user's values with ours for that time on top.
+func (t target) deploy(ctx context.Context, when period) error {
+	data, err := t.Package(ctx)
+	if err != nil {
+		return err
+	}
+	loaded, err := helm.Decode(data)
+	if err != nil {
+		return err
+	}
+	return t.release().Deploy(ctx, loaded, valuesFor(t.Plan, loaded.Values, when))
+}

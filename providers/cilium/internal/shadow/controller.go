@@ -1,0 +1,142 @@
+package shadow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/providers"
+)
+
+const (
+	workers    = 8
+	byIdentity = "identity"
+)
+
+// Rules are the rights that Run needs, beyond reading pods and nodes.
+func Rules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"list", "watch"}},
+		{APIGroups: []string{api.Group}, Resources: []string{endpoints.Resource}, Verbs: []string{"list", "watch", "create", "update", "patch", "delete"}},
+		{APIGroups: []string{api.Group}, Resources: []string{identities.Resource}, Verbs: []string{"get", "list", "watch", "create", "patch"}},
+	}
+}
+
+// controller works from whole states and never from events, so that a relist or a restart loses nothing.
+type controller struct {
+	cluster               *kube.Cluster
+	deriver               Deriver
+	peer                  providers.Bridge
+	identities            *allocator
+	endpoints, namespaces toolscache.SharedIndexInformer
+	queue                 workqueue.TypedRateLimitingInterface[toolscache.ObjectName]
+}
+
+// Run keeps a shadow for each of the peer's pods, and introduces Cilium's pods to the peer, until ctx ends.
+func Run(ctx context.Context, cluster *kube.Cluster, deriver Deriver, peer providers.Bridge) error {
+	c := &controller{
+		cluster: cluster, deriver: deriver, peer: peer, identities: newAllocator(cluster, deriver.settings),
+		namespaces: cluster.Informer(kube.Query{Resource: kube.Namespaces}, nil),
+		endpoints: cluster.Informer(kube.Query{Resource: endpoints}, toolscache.Indexers{byIdentity: func(object any) ([]string, error) {
+			number, _, err := unstructured.NestedInt64(object.(*unstructured.Unstructured).Object, "status", "identity", "id")
+			return []string{strconv.FormatInt(number, 10)}, err
+		}}),
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[toolscache.ObjectName](10*time.Millisecond, 5*time.Second)),
+	}
+	defer c.queue.ShutDown()
+	if err := cluster.RunInformers(ctx, c.endpoints, c.namespaces, c.identities.informer); err != nil {
+		return fmt.Errorf("watch Cilium's endpoints and identities: %w", err)
+	}
+	handler := toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { c.changed(nil, object) },
+		UpdateFunc: c.changed,
+		DeleteFunc: func(object any) { c.changed(nil, object) },
+	}
+	err := cluster.Subscribe(ctx, handler)
+	for _, informer := range []toolscache.SharedIndexInformer{c.endpoints, c.namespaces, c.identities.informer} {
+		_, addErr := informer.AddEventHandler(handler)
+		err = errors.Join(err, addErr)
+	}
+	if err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() { c.work(ctx) })
+	}
+	<-ctx.Done()
+	c.queue.ShutDown()
+	running.Wait()
+	return nil
+}
+
+// changed queues every pod whose shadow may depend on the object.
+func (c *controller) changed(before, now any) {
+	if missed, ok := now.(toolscache.DeletedFinalStateUnknown); ok {
+		now = missed.Obj
+	}
+	switch object := now.(type) {
+	case *corev1.Pod:
+		enqueue(c, object)
+	case *corev1.Node:
+		address, _ := pods.NodeAddress(object)
+		if old, ok := before.(*corev1.Node); ok {
+			if oldAddress, _ := pods.NodeAddress(old); oldAddress == address {
+				return
+			}
+		}
+		enqueue(c, c.cluster.PodsOn(object.Name)...)
+	case *unstructured.Unstructured:
+		switch object.GetKind() {
+		case "Namespace":
+			if old, ok := before.(*unstructured.Unstructured); !ok || !maps.Equal(old.GetLabels(), object.GetLabels()) {
+				enqueue(c, c.cluster.PodsIn(object.GetName())...)
+			}
+		case "CiliumIdentity":
+			enqueue(c, kube.Indexed[*unstructured.Unstructured](c.endpoints, byIdentity, object.GetName())...)
+		default:
+			enqueue(c, object)
+		}
+	}
+}
+
+func enqueue[T metav1.Object](c *controller, objects ...T) {
+	for _, object := range objects {
+		c.queue.Add(toolscache.MetaObjectToName(object))
+	}
+}
+
+func (c *controller) work(ctx context.Context) {
+	for {
+		name, closed := c.queue.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		err := c.reconcile(ctx, name)
+		c.queue.Done(name)
+		if err == nil || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			c.queue.Forget(name)
+			continue
+		}
+		// Losing a race with an agent or with our own cache is routine. Losing it again and again is not.
+		if c.queue.NumRequeues(name) == 8 && ctx.Err() == nil {
+			zerolog.Ctx(ctx).Warn().Msgf("the bridge cannot keep up with pod %s, and goes on trying: %s", name, err)
+		}
+		c.queue.AddRateLimited(name)
+	}
+}

@@ -1,0 +1,71 @@
+package shadow
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/providers"
+)
+
+// Await waits until each pod that the peer has now has an endpoint. Later pods do not hold it up.
+func Await(ctx context.Context, c *kube.Cluster, peer providers.Bridge) error {
+	awaited := slices.DeleteFunc(c.Pods(), func(pod *corev1.Pod) bool { return len(peer.Addresses(pod)) == 0 })
+	return kube.Await(ctx, c, kube.Query{Resource: endpoints}, func(all []endpoint) (string, error) {
+		known := sets.New[string]()
+		for i := range all {
+			known.Insert(pods.Name(&all[i]))
+		}
+		var missing []string
+		for _, pod := range awaited {
+			now := c.Pod(pod.Namespace, pod.Name)
+			if !known.Has(pods.Name(pod)) && now != nil && now.DeletionTimestamp == nil && len(peer.Addresses(now)) > 0 && c.Node(now.Spec.NodeName) != nil {
+				missing = append(missing, pods.Name(pod))
+			}
+		}
+		return kube.Pending("the bridge to shadow %s", missing), nil
+	})
+}
+
+// Clear deletes every shadow, and releases those that an agent has adopted.
+func Clear(ctx context.Context, c *kube.Cluster) error {
+	return kube.OnConflict(func() error {
+		found, err := c.List(ctx, kube.Query{Resource: endpoints, Labels: labels.Set{mark.Shadow: "true"}})
+		if err != nil {
+			return err
+		}
+		marked, err := kube.Decode[endpoint](found)
+		if err != nil {
+			return err
+		}
+		return kube.Each(ctx, marked, func(ctx context.Context, e endpoint) error {
+			if e.isShadow() {
+				return remove(ctx, c, &e)
+			}
+			return release(ctx, c, &e)
+		})
+	})
+}
+
+// Compare fails unless the agent gave the pod exactly this identity.
+func Compare(ctx context.Context, c *kube.Cluster, pod *corev1.Pod, derived Identity) error {
+	return kube.Await(ctx, c, kube.Query{Resource: endpoints, Namespace: pod.Namespace, Name: pod.Name}, func(found []endpoint) (string, error) {
+		// Numbers below 256 are reserved, and one of them stands in while the agent looks the pod up.
+		if len(found) == 0 || found[0].Status.Identity.ID < 256 {
+			return "Cilium to give " + pods.Name(pod) + " an identity", nil
+		}
+		theirs, ours := sets.New(found[0].Status.Identity.Labels...), sets.New(derived.List()...)
+		if !theirs.Equal(ours) {
+			return "", fmt.Errorf("only Cilium gives it the labels %q, and only the bridge %q, so policy would not hold across the networks; run \"migrate rollback\"",
+				sets.List(theirs.Difference(ours)), sets.List(ours.Difference(theirs)))
+		}
+		return "", nil
+	})
+}

@@ -1,0 +1,159 @@
+package cilium
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/plan"
+)
+
+// period is a stretch of the release's life with values of its own.
+type period int
+
+const (
+	// beside lasts while the old plugin has pods.
+	beside period = iota
+	// promoting lasts while the agents restart with their final settings.
+	promoting
+	alone
+)
+
+// setting is one value that we decide.
+type setting struct {
+	path  string
+	value any
+	// from and until bound the periods in which it applies.
+	from, until period
+	// quiet is for a value that the user may set differently: theirs applies once ours ends.
+	quiet bool
+	// droppable, for a value that outlasts the run, says when the user can do without it.
+	droppable string
+}
+
+const listConfigMap = "cni-configuration"
+
+// settings are explained in docs/how-it-works.md.
+func settings(p *plan.Plan) []setting {
+	const anyUpgrade = "may be dropped at your next upgrade"
+	return []setting{
+		{path: "ipam.mode", value: "cluster-pool", until: alone},
+		{path: "ipam.operator.clusterPoolIPv4PodCIDRList", value: p.To.Ranges(), until: alone},
+		{path: "ipam.operator.clusterPoolIPv4MaskSize", value: p.To.NodeBits, until: alone},
+		{path: "routingMode", value: "tunnel", until: alone},
+		{path: "tunnelProtocol", value: "vxlan", until: alone},
+		{path: "tunnelPort", value: p.To.TunnelPort, until: alone},
+		{path: "MTU", value: p.To.PathMTU, until: alone, droppable: anyUpgrade + ", if the nodes' devices show the true MTU"},
+		{path: "policyEnforcementMode", value: "default", until: alone},
+		{path: "cni.confPath", value: p.ConfDir, until: alone},
+		{path: "cni.binPath", value: p.BinDir, until: alone},
+		{path: "cni.uninstall", value: false, until: alone},
+		{path: "bpf.hostLegacyRouting", value: true, until: alone, droppable: anyUpgrade},
+		{path: "enableIdentityMark", value: false, until: alone, droppable: anyUpgrade},
+		{path: "extraConfig.prepend-iptables-chains", value: "false", until: alone, droppable: anyUpgrade},
+
+		{path: "cni.customConf", value: true},
+		{path: "enableIPv4Masquerade", value: false},
+		{path: "extraConfig.enable-stale-cilium-endpoint-cleanup", value: "false"},
+		// In a rollback the old plugin tears Cilium's pods down, and their endpoints linger until this sweep.
+		{path: "extraConfig.endpoint-gc-interval", value: "5s", quiet: true},
+
+		{path: "operator.unmanagedPodWatcher.restart", value: false, until: promoting},
+		{path: "operator.setNodeTaints", value: false, until: promoting},
+		// The agents restart when we say so, and not whenever their template changes.
+		{path: "updateStrategy.type", value: "OnDelete", until: promoting, quiet: true},
+
+		{path: "cni.customConf", value: false, from: promoting, until: alone, quiet: true},
+		{path: "enableIPv4Masquerade", value: true, from: promoting, until: alone, quiet: true},
+		{path: "cni.configMap", value: listConfigMap, from: promoting, until: alone},
+		{path: "cni.exclusive", value: false, from: promoting, until: alone},
+	}
+}
+
+func valuesFor(p *plan.Plan, user helm.Values, when period) helm.Values {
+	values := user.Clone()
+	for _, s := range settings(p) {
+		if s.from <= when && when <= s.until {
+			values.Set(s.path, s.value)
+		}
+	}
+	return values
+}
+
+// valueConflicts names each value of the user's that ours would have to override.
+func valueConflicts(p *plan.Plan, user helm.Values) []string {
+	var conflicts []string
+	for _, s := range settings(p) {
+		theirs, set := user.Get(s.path)
+		unset := slices.Contains([]string{"", "0"}, fmt.Sprint(theirs))
+		switch {
+		case !set || unset || s.quiet:
+		case fmt.Sprint(theirs) != fmt.Sprint(s.value):
+			conflicts = append(conflicts, fmt.Sprintf("%s (must be %v)", s.path, s.value))
+		case s.path == "cni.configMap":
+			conflicts = append(conflicts, s.path+" (must be unset until cleanup)")
+		}
+	}
+	return conflicts
+}
+
+// configConflicts judges what the agent will really read, so that extraConfig cannot slip a setting past.
+func configConflicts(config map[string]string) []string {
+	var conflicts []string
+	for key, wanted := range map[string]string{
+		"custom-cni-conf":                      "true",
+		"write-cni-conf-when-ready":            "",
+		"cni-chaining-mode":                    "none",
+		"ipam":                                 "cluster-pool",
+		"routing-mode":                         "tunnel",
+		"datapath-mode":                        "veth",
+		"enable-ipv4":                          "true",
+		"enable-ipv6":                          "false",
+		"enable-ipv4-masquerade":               "false",
+		"enable-bpf-masquerade":                "false",
+		"enable-host-legacy-routing":           "true",
+		"enable-endpoint-routes":               "false",
+		"enable-identity-mark":                 "false",
+		"kube-proxy-replacement":               "false",
+		"enable-host-firewall":                 "false",
+		"enable-wireguard":                     "false",
+		"enable-ipsec":                         "false",
+		"enable-policy":                        "default",
+		"enable-k8s-networkpolicy":             "true",
+		"policy-audit-mode":                    "false",
+		"identity-allocation-mode":             "crd",
+		"identity-management-mode":             "agent",
+		"disable-endpoint-crd":                 "false",
+		"enable-cilium-endpoint-slice":         "false",
+		"enable-stale-cilium-endpoint-cleanup": "false",
+		"label-prefix-file":                    "",
+	} {
+		if actual := config[key]; actual != "" && actual != wanted {
+			conflicts = append(conflicts, fmt.Sprintf("%s in %s (must be %q)", key, configName, wanted))
+		}
+	}
+	slices.Sort(conflicts)
+	return conflicts
+}
+
+func (t target) finalValues(context.Context) (string, error) {
+	d, err := detailsOf(t.Plan)
+	if err != nil {
+		return "", err
+	}
+	values, err := t.release().Values()
+	if err != nil {
+		return "", err
+	}
+	comments := map[string]string{"tunnelPort": "never change this: a rollout would split the cluster"}
+	for _, s := range settings(t.Plan) {
+		if s.droppable != "" {
+			comments[s.path] = s.droppable
+		}
+	}
+	text, err := values.YAML(comments)
+	return fmt.Sprintf("# The values of Helm release %s. Keep them, and pass them to every upgrade:\n"+
+		"#   helm upgrade %[1]s %s --version %s --namespace kube-system --values THIS_FILE\n%s",
+		releaseName, officialChart, d.Version, text), err
+}

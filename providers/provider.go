@@ -1,0 +1,68 @@
+// Package providers is the contract between the engine and the network plugins. The engine knows no
+// plugin, and no plugin's package knows another's.
+package providers
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/host"
+)
+
+// Role is the side that a plugin is on.
+type Role string
+
+// The source is left, and the target moved to.
+const (
+	Source Role = "source"
+	Target Role = "target"
+)
+
+// Provider knows one plugin.
+type Provider interface {
+	// Name is what --from and --to call the plugin.
+	Name() string
+	// Play returns all that the plugin does in the role, or false if it cannot take it. It must not
+	// touch env yet: the steps are also listed where there is no cluster.
+	Play(role Role, env *Env) (Part, bool)
+}
+
+// Env is the run that a Part acts in.
+type Env struct {
+	host.Hosts
+	// Package returns what the target's Load made.
+	Package func(context.Context) ([]byte, error)
+}
+
+// Install is what the user said about how to install the target.
+type Install struct {
+	Chart, ChartVersion string
+	ValuesFiles, Set    []string
+}
+
+// Part is a plugin in one role.
+type Part struct {
+	// Reads reports whether Propose or Checks need the objects of a custom resource.
+	Reads func(schema.GroupResource) bool
+	// Load fetches what a target is installed from. The result may hold credentials.
+	Load func(context.Context, Install) ([]byte, error)
+	// Propose fills in the plugin's side of in.Plan, and is pure. A target gets what Load made, or nil
+	// if nothing was loaded. It may be called again once more is known.
+	Propose func(in check.Input, loaded []byte) error
+	Checks  []check.Check
+
+	// PreMigrate runs from start until the phase is migrated, and a rollback undoes it last step first.
+	PreMigrate []Step
+	// PerNode runs for each node that moves, in either direction.
+	PerNode []NodeStep
+	// Return runs in a rollback, before any pod moves back.
+	Return []Step
+	// Cleanup is past the point of no return, and so has no undo.
+	Cleanup []Step
+
+	Bridge Bridge
+	// Handover returns the settings that a target's owner must keep from now on.
+	Handover func(context.Context) (string, error)
+}

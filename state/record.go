@@ -1,0 +1,114 @@
+// Package state keeps what a run must remember: a journal and checkpoints in a local bbolt file, their
+// copy in the cluster, and the Lease that admits one runner.
+package state
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/cni-migrate/internal/plan"
+)
+
+// formatVersion covers the file and the cluster's record alike. Every released version must stay readable.
+const formatVersion = 1
+
+// Phase is where a run stands.
+type Phase string
+
+// The phases, as status prints them.
+const (
+	NotStarted  Phase = "not-started"
+	Preparing   Phase = "preparing"
+	Moving      Phase = "moving"
+	Migrated    Phase = "migrated"
+	Cleaning    Phase = "cleaning"
+	Complete    Phase = "complete"
+	RollingBack Phase = "rolling-back"
+	RolledBack  Phase = "rolled-back"
+	Paused      Phase = "paused"
+	Failed      Phase = "failed"
+)
+
+// Progress is how far a step got.
+type Progress string
+
+// Started is written before a step acts, and Done after.
+const (
+	Started Progress = "started"
+	Done    Progress = "done"
+)
+
+// Record is a run. Its size does not depend on the cluster's: each node carries its own state.
+type Record struct {
+	Format  int       `json:"format"`
+	Cluster types.UID `json:"cluster"`
+	Run     string    `json:"run"`
+	Plan    plan.Plan `json:"plan"`
+
+	Phase Phase `json:"phase"`
+	// Goal is the phase that resume heads for.
+	Goal Phase `json:"goal"`
+	// Returning are the nodes of an unfinished rollback of single nodes.
+	Returning []string `json:"returning,omitempty"`
+	// Default is the plugin of nodes that have no label.
+	Default string              `json:"default"`
+	Steps   map[string]Progress `json:"steps"`
+	// Step is the one under way, and Error what stopped it.
+	Step  string `json:"step,omitempty"`
+	Error string `json:"error,omitempty"`
+
+	StartedAt time.Time `json:"startedAt"`
+	UpdatedAt time.Time `json:"updatedAt"`
+}
+
+// Open reports whether there is a run that has not ended.
+func (r *Record) Open() bool { return r != nil && r.Phase != Complete && r.Phase != RolledBack }
+
+// Checkpoint is what undoing a node's move needs. The Node's annotations are its copy in the cluster.
+type Checkpoint struct {
+	Node  string    `json:"node"`
+	UID   types.UID `json:"uid"`
+	State string    `json:"state"`
+	// Cordoned and ScaleDownHeld are true where the change was ours, and so is ours to lift.
+	Cordoned      bool `json:"cordoned,omitempty"`
+	ScaleDownHeld bool `json:"scaleDownHeld,omitempty"`
+}
+
+// entry is one line of the journal.
+type entry struct {
+	At    time.Time `json:"at"`
+	Run   string    `json:"run"`
+	Step  string    `json:"step,omitempty"`
+	Node  string    `json:"node,omitempty"`
+	Event string    `json:"event"`
+	Error string    `json:"error,omitempty"`
+}
+
+type newerFormat int
+
+func (n newerFormat) Error() string {
+	return fmt.Sprintf("it has format %d, and this migrate reads up to %d", int(n), formatVersion)
+}
+
+func decodeRecord(data []byte) (*Record, error) {
+	var version struct {
+		Format int `json:"format"`
+	}
+	if err := json.Unmarshal(data, &version); err != nil {
+		return nil, err
+	}
+	if version.Format > formatVersion {
+		return nil, newerFormat(version.Format)
+	}
+	var record Record
+	if err := json.Unmarshal(data, &record); err != nil {
+		return nil, err
+	}
+	if record.Format < 1 || record.Run == "" || record.Steps == nil {
+		return nil, fmt.Errorf("it is not the record of a run")
+	}
+	return &record, nil
+}

@@ -1,0 +1,164 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+)
+
+const (
+	recordName   = mark.Name
+	recordField  = "record"
+	waitingField = "waiting"
+)
+
+// Store writes to the file first and to the cluster second. Nothing is acted on before both have it, so
+// the cluster's copy is always safe to go on from, and it is the one that counts.
+type Store struct {
+	cluster *kube.Cluster
+	file    *file
+}
+
+// Snapshot is the stored state at one moment.
+type Snapshot struct {
+	// Record is nil if there has been no run.
+	Record *Record
+	// Checkpoints are those that this machine wrote during the run.
+	Checkpoints []Checkpoint
+	// Waiting is what the runner last said that it waits for.
+	Waiting        string
+	PauseRequested bool
+}
+
+// NewStore returns the store of a cluster. An empty path means the cluster's file in the XDG state directory.
+func NewStore(cluster *kube.Cluster, path string) *Store {
+	if path == "" {
+		directory := os.Getenv("XDG_STATE_HOME")
+		if !filepath.IsAbs(directory) {
+			// With no home, as in some containers, the file goes below the working directory.
+			home, _ := os.UserHomeDir()
+			directory = filepath.Join(home, ".local", "state")
+		}
+		path = filepath.Join(directory, mark.Name, string(cluster.ID)+".db")
+	}
+	return &Store{cluster, &file{path: path}}
+}
+
+// Path returns where the file is.
+func (s *Store) Path() string { return s.file.path }
+
+// Load reads the file and the cluster, and changes neither.
+func (s *Store) Load(ctx context.Context) (Snapshot, error) {
+	local, err := s.file.read()
+	if _, newer := errors.AsType[newerFormat](err); newer {
+		return Snapshot{}, fault.Usage("cannot read state file %s: %w; use a newer migrate", s.Path(), err)
+	} else if _, damaged := errors.AsType[damage](err); damaged {
+		return Snapshot{}, fault.Usage("state file %s is damaged (%w); move it away and repeat the command, which then works from the cluster's record", s.Path(), err)
+	} else if err != nil {
+		return Snapshot{}, fault.Usage("cannot read the state file: %w; pass another with --state FILE", err)
+	}
+	if local.record != nil && local.record.Cluster != s.cluster.ID {
+		return Snapshot{}, fault.Refused("state file %s belongs to another cluster than %s; check --context, or leave out --state", s.Path(), s.cluster.Server())
+	}
+	snapshot, err := LoadCluster(ctx, s.cluster)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	// The file stands in for a lost record only while the run's package proves that the run is still on.
+	if snapshot.Record == nil && local.record.Open() {
+		if _, err := s.Package(ctx, local.record); err == nil {
+			snapshot.Record = local.record
+		} else if !errors.Is(err, errNoPackage) {
+			return Snapshot{}, err
+		}
+	}
+	if snapshot.Record != nil && local.record != nil && local.record.Run == snapshot.Record.Run {
+		snapshot.Checkpoints = local.checkpoints
+	}
+	return snapshot, nil
+}
+
+// LoadCluster reads the cluster's record alone.
+func LoadCluster(ctx context.Context, cluster *kube.Cluster) (Snapshot, error) {
+	stored, err := cluster.Typed.CoreV1().ConfigMaps(kube.System).Get(ctx, recordName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return Snapshot{}, nil
+	} else if err != nil {
+		return Snapshot{}, fmt.Errorf("read the cluster's record: %w", err)
+	}
+	record, err := decodeRecord([]byte(stored.Data[recordField]))
+	if _, newer := errors.AsType[newerFormat](err); newer {
+		return Snapshot{}, fault.Refused("cannot read ConfigMap %s/%s: %w; use a newer migrate", kube.System, recordName, err)
+	} else if err != nil {
+		return Snapshot{}, fault.Refused("ConfigMap %s/%s is damaged (%w); delete it and repeat the command on the machine that has the state file", kube.System, recordName, err)
+	}
+	return Snapshot{Record: record, Waiting: stored.Data[waitingField], PauseRequested: stored.Annotations[mark.Pause] == record.Run}, nil
+}
+
+// Save journals an event, and stores the record as it stands after it.
+func (s *Store) Save(ctx context.Context, record *Record, event string) error {
+	record.Format, record.Cluster, record.UpdatedAt = formatVersion, s.cluster.ID, time.Now().UTC()
+	local := s.journal(record, entry{Step: record.Step, Event: event, Error: record.Error}, nil)
+	// A failure is worth telling the cluster even when it is the disk that failed.
+	if local != nil && record.Phase != Failed {
+		return local
+	}
+	encoded := string(kube.MustJSON(record))
+	err := s.patch(ctx, kube.MetaPatch{}, kube.Edits{recordField: &encoded, waitingField: nil})
+	if apierrors.IsNotFound(err) {
+		err = s.cluster.Apply(ctx, kube.ConfigMaps, &corev1.ConfigMap{Data: map[string]string{recordField: encoded},
+			ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: recordName, Labels: mark.Labels("record")}})
+	}
+	if err != nil {
+		return fmt.Errorf("write the cluster's record: %w", err)
+	}
+	return nil
+}
+
+// SaveCheckpoint journals a node's new state. The caller then puts it on the Node.
+func (s *Store) SaveCheckpoint(record *Record, checkpoint Checkpoint) error {
+	return s.journal(record, entry{Step: record.Step, Node: checkpoint.Node, Event: checkpoint.State}, &checkpoint)
+}
+
+func (s *Store) journal(record *Record, line entry, checkpoint *Checkpoint) error {
+	line.At, line.Run = time.Now().UTC(), record.Run
+	if err := s.file.write(record, line, checkpoint); err != nil {
+		return fmt.Errorf("write state file %s: %w; make room there, or pass another --state FILE", s.Path(), err)
+	}
+	return nil
+}
+
+// SetWaiting tells status what the runner waits for. The next Save clears it.
+func (s *Store) SetWaiting(ctx context.Context, what string) error {
+	return s.patch(ctx, kube.MetaPatch{}, kube.Edits{waitingField: &what})
+}
+
+// SetPause asks the run to stop, or withdraws the request.
+func (s *Store) SetPause(ctx context.Context, record *Record, requested bool) error {
+	edits := kube.Edits{mark.Pause: nil}
+	if requested {
+		edits[mark.Pause] = &record.Run
+	}
+	return s.patch(ctx, kube.MetaPatch{Annotations: edits}, nil)
+}
+
+func (s *Store) patch(ctx context.Context, meta kube.MetaPatch, data kube.Edits) error {
+	body := kube.MustJSON(struct {
+		Metadata kube.MetaPatch `json:"metadata"`
+		Data     kube.Edits     `json:"data,omitempty"`
+	}{meta, data})
+	_, err := s.cluster.Typed.CoreV1().ConfigMaps(kube.System).Patch(ctx, recordName, types.MergePatchType, body, metav1.PatchOptions{})
+	return err
+}
