@@ -12,8 +12,8 @@ import (
 // ownPod finds the pod that this process runs in, if that pod is on a plugin's network. A run never
 // evicts it: as a Job, it gives its address up when the command ends.
 func ownPod(all []*corev1.Pod) *corev1.Pod {
-	hostname, err := os.Hostname()
-	if err != nil || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+	hostname := os.Getenv("HOSTNAME")
+	if hostname == "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		return nil
 	}
 	i := slices.IndexFunc(all, func(pod *corev1.Pod) bool {

@@ -79,7 +79,7 @@ func rangeChecks() []Check {
 	}, {
 		Name: "new-source-range", Severity: Warn, Waivable: true,
 		Message: "pods get new addresses, and lists that name the old range (trusted proxies, database host rules) will not match them",
-		Remedy:  "add the new range to such lists first; leave kube-controller-manager's --cluster-cidr as it is",
+		Remedy:  "add the new range to such lists first; after cleanup, make it kube-proxy's clusterCIDR, but leave kube-controller-manager's --cluster-cidr as it is",
 		Find: func(in Input) []string {
 			return []string{strings.Join(in.Plan.From.Ranges(), ", ") + " becomes " + strings.Join(in.Plan.To.Ranges(), ", ")}
 		},

@@ -37,7 +37,7 @@ try() {
         elif reaches "$pid" 1 "$to" $((port + 1)) 1; then
           reason='a connection that policy forbids was let through'
         else
-          return
+          return 0
         fi
         ;;
     esac

@@ -50,7 +50,7 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 		Checks:     slices.Concat(installChecks(), policyChecks()),
 		PreMigrate: []providers.Step{t.install(), t.compareIdentities()},
 		PerNode:    []providers.NodeStep{t.checkAgent()},
-		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver()},
+		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver(), t.unpinLinks()},
 		Bridge:     t.bridge(),
 		Handover:   t.finalValues,
 	}, true

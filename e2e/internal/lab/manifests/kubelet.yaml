@@ -3,6 +3,7 @@ kind: KubeletConfiguration
 clusterDNS: [$DNS_ADDRESS]
 clusterDomain: cluster.local
 resolvConf: ""
+staticPodPath: /var/lib/manifests
 # Only the lab's namespaces can reach the kubelet.
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}

@@ -17,12 +17,13 @@ import (
 	"example.com/cni-migrate/e2e/internal/traffic/wire"
 )
 
-// TestWitnessCanFail breaks the network on purpose, since a count of zero means something only if it could be more.
-func TestWitnessCanFail(t *testing.T) {
-	l, w := witnessLab(t)
+// TestLabWitnessCanFail breaks the network on purpose, since a count of zero means something only if it could be more.
+func TestLabWitnessCanFail(t *testing.T) {
+	r := startLab(t, lab.Options{})
+	l, w := r.Lab, r.witness
 	step := func(name string, test func(*testing.T, *lab.Lab, *traffic.Witness)) {
 		t.Run(name, func(t *testing.T) {
-			witnessMust(t, w.AwaitSteady(t.Context()))
+			must(t, w.AwaitSteady(t.Context()))
 			test(t, l, w)
 		})
 	}
@@ -31,9 +32,9 @@ func TestWitnessCanFail(t *testing.T) {
 	step("a stopped process is no loss", witnessExcusesStall)
 	step("a removed policy is reported", witnessSeesOpenPolicy)
 	step("the control drains without migrating", func(t *testing.T, _ *lab.Lab, w *traffic.Witness) {
-		witnessMust(t, w.DrainControl(t.Context()))
+		must(t, w.DrainControl(t.Context()))
 		w.Stop()
-		witnessMust(t, w.CheckHostPort(t.Context()))
+		must(t, w.CheckHostPort(t.Context()))
 		t.Logf("\n%s\nmoves: %v\n%s", w.Tally(), w.Moves(), strings.Join(w.Failures(), "\n"))
 		if web := w.Moves()["web"]; web.Created < web.Replicas {
 			t.Errorf("every node was drained, yet the witness saw only %+v", web)
@@ -51,7 +52,7 @@ func witnessSeesOneDrop(t *testing.T, l *lab.Lab, w *traffic.Witness) {
 		t.Errorf("want exactly one lost NodePort request and an error, got %v\n%s", tally.Err(), tally)
 	}
 	dir := t.TempDir()
-	witnessMust(t, w.SaveEvidence(t.Context(), dir))
+	must(t, w.SaveEvidence(t.Context(), dir))
 	failures, err := os.ReadFile(filepath.Join(dir, "failures.txt"))
 	if err != nil || !strings.Contains(string(failures), "lost nodeport") {
 		t.Errorf("the evidence does not name the loss: %v\n%s", err, failures)
@@ -75,9 +76,9 @@ func witnessExcusesStall(t *testing.T, l *lab.Lab, w *traffic.Witness) {
 		for _, node := range l.Nodes() {
 			// A node has its own PID namespace, so these are the lab's processes and no others.
 			pids, err := l.On(t.Context(), node, "pgrep", "--full", "^("+strings.Join(programs, "|")+")")
-			witnessMust(t, err)
+			must(t, err)
 			_, err = l.On(t.Context(), node, append([]string{"kill", "-s", name}, strings.Fields(pids)...)...)
-			witnessMust(t, err)
+			must(t, err)
 		}
 	}
 	signal("STOP", "witness serve", "coredns")
@@ -94,32 +95,16 @@ func witnessExcusesStall(t *testing.T, l *lab.Lab, w *traffic.Witness) {
 
 func witnessSeesOpenPolicy(t *testing.T, l *lab.Lab, w *traffic.Witness) {
 	policies, err := l.Kubectl(t.Context(), "--namespace", traffic.Namespace, "get", "networkpolicies", "--output=yaml")
-	witnessMust(t, err)
+	must(t, err)
 	_, err = l.Kubectl(t.Context(), "--namespace", traffic.Namespace, "delete", "networkpolicies", "--all")
-	witnessMust(t, err)
+	must(t, err)
 	witnessAwait(t, w, func(tally traffic.Tally) bool {
 		return tally.Kinds[wire.DenyIngress].Passed > 0 && tally.Kinds[wire.DenyEgress].Passed > 0
 	})
 	if err := w.Tally().Err(); err == nil || !strings.Contains(err.Error(), "passed") {
 		t.Errorf("the error does not say that forbidden traffic passed: %v", err)
 	}
-	witnessMust(t, l.Apply(t.Context(), policies))
-}
-
-func witnessLab(t *testing.T) (*lab.Lab, *traffic.Witness) {
-	t.Helper()
-	if why := lab.Unavailable(); why != "" {
-		t.Skip(why)
-	}
-	kit, err := lab.Setup(t.Context(), t.Output())
-	witnessMust(t, err)
-	l, err := lab.Up(t.Context(), kit, lab.Options{Progress: t.Output()})
-	witnessMust(t, err)
-	t.Cleanup(func() { witnessMust(t, l.Close()) })
-	w, err := traffic.Start(t.Context(), l)
-	witnessMust(t, err)
-	t.Cleanup(w.Stop)
-	return l, w
+	must(t, l.Apply(t.Context(), policies))
 }
 
 // witnessRule puts an iptables rule first in its chain on a node.
@@ -127,7 +112,7 @@ func witnessRule(t *testing.T, l *lab.Lab, node, table, rule string) (undo func(
 	t.Helper()
 	iptables := func(verb string) {
 		_, err := l.On(t.Context(), node, append([]string{"iptables", "--table", table, verb}, strings.Fields(rule)...)...)
-		witnessMust(t, err)
+		must(t, err)
 	}
 	iptables("--insert")
 	return func() { iptables("--delete") }
@@ -135,17 +120,10 @@ func witnessRule(t *testing.T, l *lab.Lab, node, table, rule string) (undo func(
 
 func witnessAwait(t *testing.T, w *traffic.Witness, seen func(traffic.Tally) bool) {
 	t.Helper()
-	witnessMust(t, lab.Await(t.Context(), "the witness to notice", 30*time.Second, func(context.Context) error {
+	must(t, lab.Await(t.Context(), "the witness to notice", 30*time.Second, func(context.Context) error {
 		if tally := w.Tally(); !seen(tally) {
 			return errors.New(tally.String())
 		}
 		return nil
 	}))
-}
-
-func witnessMust(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

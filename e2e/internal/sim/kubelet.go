@@ -1,0 +1,150 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// NeverReadyOnCilium is the label of a pod that starts on Cilium but does not become Ready there.
+const NeverReadyOnCilium = "sim.test/never-ready-on-cilium"
+
+const (
+	// startTime makes a workload's restart long enough for a broken budget to show.
+	startTime = 200 * time.Millisecond
+	// restarting is the reason of a pod whose sandbox is gone. It keeps its address until it has a new one.
+	restarting = "SandboxLost"
+)
+
+var errNotYet = errors.New("not yet")
+
+// runKubelets plays the kubelet of every node.
+func (c *Cluster) runKubelets(ctx context.Context) error {
+	queue := workqueue.NewTypedDelayingQueue[cache.ObjectName]()
+	informer := coreinformers.NewPodInformer(c.Client, "", 0, nil)
+	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(pod any) { queue.Add(cache.MetaObjectToName(pod.(*corev1.Pod))) },
+		UpdateFunc: func(_, pod any) { queue.Add(cache.MetaObjectToName(pod.(*corev1.Pod))) },
+	}); err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, queue.ShutDown)
+	c.running.Go(func() { informer.RunWithContext(ctx) })
+	for range 8 {
+		c.running.Go(func() {
+			for name, closed := queue.Get(); !closed; name, closed = queue.Get() {
+				if err := c.syncPod(ctx, name); err != nil && ctx.Err() == nil {
+					queue.AddAfter(name, 200*time.Millisecond)
+				}
+				queue.Done(name)
+			}
+		})
+	}
+	return nil
+}
+
+func (c *Cluster) syncPod(ctx context.Context, name cache.ObjectName) error {
+	pod, err := c.Client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if err != nil || pod.Spec.NodeName == "" {
+		return ignoreNotFound(err)
+	}
+	host, exists := c.Hosts()[pod.Spec.NodeName]
+	switch {
+	case !exists:
+		return c.endPod(ctx, pod)
+	case host.Down:
+		return errNotYet
+	case pod.DeletionTimestamp != nil:
+		return c.endPod(ctx, pod)
+	case pod.Status.Phase != corev1.PodPending && pod.Status.Reason != restarting:
+		return nil
+	case pod.Labels["cni-migrate/component"] == "task":
+		return c.runTask(ctx, pod, host)
+	}
+	return c.startPod(ctx, pod, host)
+}
+
+func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod, host Host) error {
+	ready, address := corev1.ConditionTrue, "192.0.2."+pod.Spec.NodeName[1:]
+	var err error
+	if pod.Spec.HostNetwork {
+		err = c.startProgram(ctx, pod, host)
+	} else {
+		if pod.Labels["app"] != "" {
+			time.Sleep(startTime)
+		}
+		address, err = c.connect(ctx, pod, host)
+		if _, never := pod.Labels[NeverReadyOnCilium]; never && host.Switch {
+			ready = corev1.ConditionFalse
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.setStatus(ctx, pod, corev1.PodStatus{
+		Phase: corev1.PodRunning, PodIP: address, PodIPs: []corev1.PodIP{{IP: address}},
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}},
+		ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name,
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}}},
+	})
+}
+
+func (c *Cluster) setStatus(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
+	live, err := c.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	for err == nil && live.UID == pod.UID {
+		status.QOSClass = live.Status.QOSClass
+		live.Status = status
+		if _, err = c.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, live, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
+			break
+		}
+		live, err = c.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	}
+	return ignoreNotFound(err)
+}
+
+// Finish ends a pod with success, as a Job's does.
+func (c *Cluster) Finish(ctx context.Context, pod *corev1.Pod) error {
+	return c.setStatus(ctx, pod, corev1.PodStatus{Phase: corev1.PodSucceeded, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs})
+}
+
+func (c *Cluster) restartSandbox(ctx context.Context, pod *corev1.Pod) error {
+	if pod.Status.Phase != corev1.PodRunning {
+		return nil
+	}
+	patch := fmt.Sprintf(`{"status": {"reason": %q}}`, restarting)
+	_, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+	return ignoreNotFound(err)
+}
+
+func (c *Cluster) endPod(ctx context.Context, pod *corev1.Pod) error {
+	if pod.Labels["k8s-app"] == "calico-node" {
+		if err := c.setCondition(ctx, pod.Spec.NodeName, corev1.NodeNetworkUnavailable, corev1.ConditionTrue, "CalicoIsDown"); ignoreNotFound(err) != nil {
+			return err
+		}
+	}
+	if err := c.disconnect(ctx, pod); err != nil {
+		return err
+	}
+	options := metav1.NewDeleteOptions(0)
+	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+	if err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options); !apierrors.IsConflict(err) {
+		return ignoreNotFound(err)
+	}
+	return nil
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

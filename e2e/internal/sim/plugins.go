@@ -1,0 +1,131 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The first two octets of the networks' addresses. The new range is the one that migrate chooses here.
+const (
+	CalicoNet = "10.244."
+	CiliumNet = "10.245."
+)
+
+// Cilium's resources.
+var (
+	Endpoints  = schema.GroupVersionResource{Group: "cilium.io", Version: "v2", Resource: "ciliumendpoints"}
+	Identities = schema.GroupVersionResource{Group: "cilium.io", Version: "v2", Resource: "ciliumidentities"}
+)
+
+// startProgram does what a pod on the host's network does as it starts.
+func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) error {
+	node := pod.Spec.NodeName
+	switch {
+	case pod.Labels["k8s-app"] == "calico-node":
+		c.ChangeHost(node, func(host *Host) { host.Calico = true })
+		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CalicoIsUp")
+	case pod.Labels["k8s-app"] == "cilium-operator":
+		return errors.Join(c.define(ctx, "cilium.io/v2", "CiliumEndpoint", apiextensionsv1.NamespaceScoped),
+			c.define(ctx, "cilium.io/v2", "CiliumIdentity", apiextensionsv1.ClusterScoped))
+	case pod.Labels["k8s-app"] == "cilium":
+		config, err := c.Client.CoreV1().ConfigMaps(pod.Namespace).Get(ctx, "cilium-config", metav1.GetOptions{})
+		if _, listErr := c.Dynamic.Resource(Identities).List(ctx, metav1.ListOptions{}); err != nil || listErr != nil {
+			return errNotYet
+		}
+		c.ChangeHost(node, func(host *Host) {
+			host.Cilium, host.Masquerading = true, config.Data["enable-ipv4-masquerade"] == "true"
+			host.Switch = host.Switch || config.Data["custom-cni-conf"] == "false"
+		})
+		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CiliumIsUp")
+	case pod.Labels["cni-migrate/component"] == "node-helper":
+		if !host.Calico {
+			return errNotYet
+		}
+		c.ChangeHost(node, func(host *Host) { host.SafetyNet, host.Switch = true, arguments(pod)[0] == "on" })
+	}
+	return nil
+}
+
+// connect gives a pod an address from the plugin that the node's switch selects.
+func (c *Cluster) connect(ctx context.Context, pod *corev1.Pod, host Host) (string, error) {
+	if host.Switch && !host.Cilium || !host.Switch && !host.Calico {
+		return "", errNotYet
+	}
+	c.mu.Lock()
+	c.addresses++
+	number := c.addresses
+	c.mu.Unlock()
+	suffix := fmt.Sprintf("%d.%d", number/250, number%250+1)
+	if host.Switch {
+		return CiliumNet + suffix, c.writeEndpoint(ctx, pod, CiliumNet+suffix, number)
+	}
+	patch := fmt.Sprintf(`{"metadata": {"annotations": {"cni.projectcalico.org/podIP": "%[1]s/32", "cni.projectcalico.org/podIPs": "%[1]s/32"}}}`, CalicoNet+suffix)
+	_, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	return CalicoNet + suffix, err
+}
+
+// writeEndpoint does as Cilium's agent: it takes over any endpoint of the pod's name, and leaves its
+// labels and its owner as they are.
+func (c *Cluster) writeEndpoint(ctx context.Context, pod *corev1.Pod, address string, number int) error {
+	status := map[string]any{
+		"id":         int64(number),
+		"identity":   map[string]any{"id": int64(1000 + number), "labels": identityOf(pod)},
+		"networking": map[string]any{"addressing": []any{map[string]any{"ipv4": address}}},
+	}
+	client := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace)
+	endpoint, err := client.Get(ctx, pod.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		endpoint = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "cilium.io/v2", "kind": "CiliumEndpoint", "status": status}}
+		endpoint.SetName(pod.Name)
+		endpoint.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}})
+		_, err = client.Create(ctx, endpoint, metav1.CreateOptions{FieldManager: "cilium-agent"})
+	} else if err == nil {
+		endpoint.Object["status"] = status
+		_, err = client.Update(ctx, endpoint, metav1.UpdateOptions{FieldManager: "cilium-agent"})
+	}
+	return err
+}
+
+// identityOf is right for probes, whose identity is the only one that migrate compares with its own.
+func identityOf(pod *corev1.Pod) []any {
+	labels := []any{
+		"k8s:io.kubernetes.pod.namespace=" + pod.Namespace,
+		"k8s:io.cilium.k8s.namespace.labels.kubernetes.io/metadata.name=" + pod.Namespace,
+		"k8s:io.cilium.k8s.namespace.labels.cni-migrate/component=probe",
+		"k8s:io.cilium.k8s.policy.cluster=default",
+		"k8s:io.cilium.k8s.policy.serviceaccount=" + pod.Spec.ServiceAccountName,
+	}
+	for key, value := range pod.Labels {
+		labels = append(labels, "k8s:"+key+"="+value)
+	}
+	var ports []string
+	for _, port := range pod.Spec.Containers[0].Ports {
+		ports = append(ports, fmt.Sprintf("%s.%s.%d", port.Name, port.Protocol, port.ContainerPort))
+	}
+	slices.Sort(ports)
+	return append(labels, "gen:io.cilium.k8s.named-ports="+strings.Join(ports, "_"))
+}
+
+// disconnect deletes a Cilium pod's endpoint. The garbage collector would, but it learns of a new resource only after half a minute.
+func (c *Cluster) disconnect(ctx context.Context, pod *corev1.Pod) error {
+	client := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace)
+	endpoint, err := client.Get(ctx, pod.Name, metav1.GetOptions{})
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	if id, _, _ := unstructured.NestedInt64(endpoint.Object, "status", "id"); id == 0 {
+		return nil
+	}
+	return ignoreNotFound(client.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+}

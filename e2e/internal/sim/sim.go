@@ -1,0 +1,172 @@
+// Package sim is a simulated cluster: a real API server, controllers and scheduler, with simulated nodes
+// and stand-ins for the plugins. It proves orchestration. No packet flows in it.
+package sim
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
+
+	"example.com/cni-migrate/e2e/internal/lab"
+)
+
+//go:embed fixtures
+var fixtures embed.FS
+
+// Cluster is a running simulated cluster.
+type Cluster struct {
+	*lab.ControlPlane
+	Dynamic dynamic.Interface
+	// Chart is the directory of the stand-in for Cilium's chart.
+	Chart string
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu         sync.Mutex
+	hosts      map[string]*Host
+	addresses  int
+	window     int
+	violations []string
+}
+
+// Start returns a cluster of that many nodes, once Calico and the workloads are Ready.
+func Start(ctx context.Context, programs lab.Binaries, nodes int) (*Cluster, error) {
+	plane, err := lab.StartControlPlane(ctx, lab.ControlPlaneOptions{Programs: programs, ControllerManagerFlags: []string{
+		// Simulated nodes send no heartbeats, and a test says when one is down.
+		"--node-monitor-grace-period=1h", "--node-startup-grace-period=1h", "--allocate-node-cidrs=false",
+	}})
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{ControlPlane: plane, Dynamic: dynamic.NewForConfigOrDie(plane.Config), hosts: map[string]*Host{}, window: 1,
+		Chart: filepath.Join(plane.Dir, "chart")}
+	var life context.Context
+	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	if err := c.populate(ctx, life, nodes); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) populate(ctx, life context.Context, nodes int) error {
+	chart, err := fs.Sub(fixtures, "fixtures/chart")
+	if err != nil {
+		return err
+	}
+	err = errors.Join(os.CopyFS(c.Chart, chart), c.runKubelets(life))
+	for _, kind := range []string{"IPPool", "FelixConfiguration", "GlobalNetworkPolicy", "IPAMBlock"} {
+		err = errors.Join(err, c.define(ctx, "crd.projectcalico.org/v1", kind, apiextensionsv1.ClusterScoped))
+	}
+	for i := 1; i <= nodes; i++ {
+		err = errors.Join(err, c.Join(ctx, fmt.Sprint("n", i)))
+	}
+	for _, name := range []string{"calico.yaml", "shop.yaml"} {
+		manifest, readErr := fixtures.ReadFile("fixtures/" + name)
+		if err = errors.Join(err, readErr); err == nil {
+			err = c.Apply(ctx, string(manifest))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.AwaitWorkloads(ctx); err != nil {
+		return err
+	}
+	return c.watchInvariants(life)
+}
+
+// Close stops the cluster.
+func (c *Cluster) Close() error {
+	c.stop()
+	c.running.Wait()
+	return c.ControlPlane.Close()
+}
+
+// Apply creates or updates the objects of a manifest.
+func (c *Cluster) Apply(ctx context.Context, manifest string) error {
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
+	for {
+		var object unstructured.Unstructured
+		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+		if _, err := c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object,
+			metav1.ApplyOptions{FieldManager: "user", Force: true}); err != nil {
+			return fmt.Errorf("apply %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+}
+
+// define adds a custom resource that takes any content, and waits until it is served.
+func (c *Cluster) define(ctx context.Context, apiVersion, kind string, scope apiextensionsv1.ResourceScope) error {
+	resource, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(apiVersion, kind))
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&apiextensionsv1.CustomResourceDefinition{
+		TypeMeta:   metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"},
+		ObjectMeta: metav1.ObjectMeta{Name: resource.GroupResource().String()},
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+			Group: resource.Group, Scope: scope, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: resource.Resource},
+			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: resource.Version, Served: true, Storage: true,
+				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}}}},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	crds := c.Dynamic.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+	if _, err := crds.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return lab.Await(ctx, kind+" to be served", time.Minute, func(ctx context.Context) error {
+		_, err := c.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
+		return err
+	})
+}
+
+// AwaitWorkloads waits until every controller has all its pods Ready.
+func (c *Cluster) AwaitWorkloads(ctx context.Context) error {
+	return lab.Await(ctx, "the workloads", 2*time.Minute, func(ctx context.Context) error {
+		apps := c.Client.AppsV1()
+		deployments, err1 := apps.Deployments("").List(ctx, metav1.ListOptions{})
+		sets, err2 := apps.StatefulSets("").List(ctx, metav1.ListOptions{})
+		daemons, err3 := apps.DaemonSets("").List(ctx, metav1.ListOptions{})
+		err := errors.Join(err1, err2, err3)
+		expect := func(name string, current bool, ready, wanted int32) {
+			if !current || ready != wanted {
+				err = errors.Join(err, fmt.Errorf("%s has %d of %d pods Ready", name, ready, wanted))
+			}
+		}
+		for _, o := range deployments.Items {
+			expect(o.Name, o.Status.ObservedGeneration == o.Generation, o.Status.ReadyReplicas, *o.Spec.Replicas)
+		}
+		for _, o := range sets.Items {
+			expect(o.Name, o.Status.ObservedGeneration == o.Generation, o.Status.ReadyReplicas, *o.Spec.Replicas)
+		}
+		for _, o := range daemons.Items {
+			expect(o.Name, o.Status.ObservedGeneration == o.Generation && o.Status.UpdatedNumberScheduled == o.Status.NumberReady,
+				o.Status.NumberReady, max(1, o.Status.DesiredNumberScheduled))
+		}
+		return err
+	})
+}

@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// arguments returns what follows "bash -c SCRIPT NAME".
+func arguments(pod *corev1.Pod) []string { return pod.Spec.Containers[0].Command[4:] }
+
+// runTask answers in place of a node script. A script that it does not know fails, so a new one cannot pass unsimulated.
+func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error {
+	ended := corev1.ContainerStateTerminated{}
+	var err error
+	switch node, name := pod.Spec.NodeName, pod.Spec.Containers[0].Command[3]; name {
+	case "inspect":
+		links := `"eth0"`
+		if host.Cilium {
+			links += `, "cilium_host"`
+		}
+		ended.Message = `{"mtu": 1500, "links": [` + links + `], "routes": ["192.0.2.0/24"], "udpPorts": [4789], "configs": ["10-calico.conflist"],
+			"rootOwnsDirs": true, "kubeProxy": true, "name": "pods", "cniVersion": "0.3.1", "chained": [{"type": "portmap"}, {"type": "bandwidth"}]}`
+	case "agent-status":
+		ended.Message = fmt.Sprintf(`{"cilium": {"state": "Ok"}, "kubernetes": {"state": "Ok"}, "masquerading": {"enabled": %t}}`, host.Masquerading)
+	case "try-paths":
+		ended.Message, err = c.tryPaths(ctx, pod)
+	case "restart-sandbox":
+		var static *corev1.Pod
+		if static, err = c.podAt(ctx, arguments(pod)[0]); static != nil {
+			err = c.restartSandbox(ctx, static)
+		}
+	case "unpin-links":
+	case "remove-safety-net":
+		c.ChangeHost(node, func(host *Host) { host.SafetyNet = false })
+	case "clean-calico":
+		c.ChangeHost(node, func(host *Host) { host.Calico = false })
+	case "clean-cilium":
+		c.ChangeHost(node, func(host *Host) { host.Cilium, host.Switch, host.Masquerading = false, false, false })
+	default:
+		ended = corev1.ContainerStateTerminated{ExitCode: 127, Message: "simulated nodes do not know " + name}
+	}
+	if err != nil {
+		return err
+	}
+	return c.setStatus(ctx, pod, corev1.PodStatus{Phase: corev1.PodSucceeded,
+		ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: corev1.ContainerState{Terminated: &ended}}}})
+}
+
+// tryPaths lets a path between the networks work only if its Calico end has a shadow, as on real nodes.
+func (c *Cluster) tryPaths(ctx context.Context, task *corev1.Pod) (report string, err error) {
+	index := -1
+	for path := range slices.Chunk(arguments(task)[1:], 4) {
+		if index++; path[1] != "pod" {
+			continue
+		}
+		for _, address := range []string{path[0], path[2]} {
+			pod, err := c.podAt(ctx, address)
+			if err != nil {
+				return "", err
+			}
+			works := pod != nil && (!c.Hosts()[pod.Spec.NodeName].CutOff || strings.HasPrefix(address, CalicoNet))
+			if works && path[0][:len(CalicoNet)] != path[2][:len(CalicoNet)] && !c.hasEndpoint(ctx, pod) {
+				if works = false; time.Since(task.CreationTimestamp.Time) < 30*time.Second {
+					return "", errNotYet
+				}
+			}
+			if !works {
+				report += fmt.Sprintf("%d no answer\n", index)
+				break
+			}
+		}
+	}
+	return report, nil
+}
+
+func (c *Cluster) hasEndpoint(ctx context.Context, pod *corev1.Pod) bool {
+	endpoint, err := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	if err != nil {
+		return false
+	}
+	addressing, _, _ := unstructured.NestedSlice(endpoint.Object, "status", "networking", "addressing")
+	return len(addressing) == 1 && addressing[0].(map[string]any)["ipv4"] == pod.Status.PodIP
+}
+
+func (c *Cluster) podAt(ctx context.Context, address string) (*corev1.Pod, error) {
+	pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address})
+	if err != nil || len(pods.Items) == 0 {
+		return nil, err
+	}
+	return &pods.Items[0], nil
+}

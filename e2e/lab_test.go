@@ -1,0 +1,139 @@
+//go:build lab
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/cni-migrate/e2e/internal/lab"
+	"example.com/cni-migrate/e2e/internal/picture"
+	"example.com/cni-migrate/e2e/internal/traffic"
+)
+
+// realLab is the lab under traffic, with the product pointed at it.
+type realLab struct {
+	product
+	*lab.Lab
+	witness *traffic.Witness
+}
+
+func startLab(t *testing.T, options lab.Options) realLab {
+	t.Helper()
+	if why := lab.Unavailable(); why != "" {
+		t.Skip(why)
+	}
+	kit, err := lab.Setup(t.Context(), t.Output())
+	must(t, err)
+	options.Progress = t.Output()
+	l, err := lab.Up(t.Context(), kit, options)
+	must(t, err)
+	t.Cleanup(func() { must(t, l.Close()) })
+	witness, err := traffic.Start(t.Context(), l)
+	must(t, err)
+	t.Cleanup(func() {
+		witness.Stop()
+		if t.Failed() {
+			directory, err := os.MkdirTemp("", "migrate-evidence")
+			must(t, err)
+			t.Logf("the drop traces and logs are in %s (%v)", directory, witness.SaveEvidence(context.Background(), directory))
+		}
+	})
+	return realLab{product{t: t, command: l.Command, home: t.TempDir(), install: []string{"--chart", kit.Chart, "--values", kit.Values}}, l, witness}
+}
+
+// expectNoLoss judges all traffic since the lab began, or since the witness was last reset.
+func (r realLab) expectNoLoss(during string) {
+	r.t.Helper()
+	must(r.t, r.AwaitWorkloads(r.t.Context(), ""))
+	tally := r.witness.Tally()
+	r.t.Logf("witness, after %s: %s", during, tally.Summary())
+	if err := tally.Err(); err != nil {
+		r.t.Fatalf("%v\n%s\n%s", err, tally, strings.Join(r.witness.Failures(), "\n"))
+	}
+}
+
+// expectNoLossAtAll also waits for the attempts that have no verdict yet. It ends the traffic.
+func (r realLab) expectNoLossAtAll(during string) {
+	r.t.Helper()
+	r.witness.Stop()
+	r.expectNoLoss(during)
+}
+
+func (r realLab) expectMoves(times int) {
+	r.t.Helper()
+	for workload, move := range r.witness.Moves() {
+		if move.Created != times*move.Replicas {
+			r.t.Errorf("%s made %d pods for %d replicas, want each moved %d times", workload, move.Created, move.Replicas, times)
+		}
+	}
+}
+
+func (r realLab) kubectl(args ...string) string {
+	r.t.Helper()
+	out, err := r.Kubectl(r.t.Context(), args...)
+	must(r.t, err)
+	return out
+}
+
+func (r realLab) on(node string, argv ...string) string {
+	r.t.Helper()
+	out, err := r.On(r.t.Context(), node, argv...)
+	must(r.t, err)
+	return out
+}
+
+// labWorld is the cluster's objects and its hosts.
+type labWorld struct {
+	Objects picture.Picture
+	Hosts   map[string][]string
+	// Allocations counts the addresses that Calico has handed out.
+	Allocations int
+}
+
+func (r realLab) look(ctx context.Context) (w labWorld, err error) {
+	w.Hosts = map[string][]string{}
+	for _, node := range r.Nodes() {
+		if w.Hosts[node], err = r.HostPicture(ctx, node); err != nil {
+			return w, err
+		}
+	}
+	handles, err := r.Kubectl(ctx, "get", "ipamhandles", "--output=name")
+	if w.Allocations = strings.Count(handles, "\n"); err != nil {
+		return w, err
+	}
+	w.Objects, err = picture.Take(ctx, r.Config)
+	return w, err
+}
+
+// calicoOnHost matches Calico's names and ours, and routes into the old range.
+var calicoOnHost = regexp.MustCompile(`cali|nodeagent|cni-migrate|proto (bird|80)|^(route|address) .*10\.244\.`)
+
+func (r realLab) expectNothingLeft() {
+	r.t.Helper()
+	becomes(r.t, "what is left of Calico and of us", nil, func(ctx context.Context) ([]string, error) {
+		objects, err := picture.Take(ctx, r.Config)
+		// Cilium's own CRDs speak of Calico in their descriptions.
+		left := slices.DeleteFunc(objects.Mentions(leftovers), func(line string) bool { return strings.Contains(line, ".cilium.io: ") })
+		for _, node := range r.Nodes() {
+			lines, err := r.HostInventory(ctx, node)
+			if err != nil {
+				return nil, err
+			}
+			for _, line := range lines {
+				if calicoOnHost.MatchString(line) {
+					left = append(left, fmt.Sprint(node, ": ", line))
+				}
+			}
+		}
+		if len(left) == 0 {
+			left = nil
+		}
+		return left, err
+	})
+}
