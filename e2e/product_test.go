@@ -104,13 +104,18 @@ func (b *lockedBuffer) String() string {
 
 func (p product) launch(args ...string) *process {
 	p.t.Helper()
-	running := p.prepare(binary, args...)
+	running := p.prepareMigrate(args...)
 	running.begin()
 	return running
 }
 
+// prepareMigrate shortens the default patience, so that a run that is stuck fails its test soon.
+func (p product) prepareMigrate(args ...string) *process {
+	return p.prepare(binary, append([]string{"--timeout=2m"}, args...)...)
+}
+
 func (p product) prepare(program string, args ...string) *process {
-	p.t.Log("$ migrate", strings.Join(args, " "))
+	p.t.Log("$", filepath.Base(program), strings.Join(args, " "))
 	running := &process{t: p.t, cmd: p.command(p.t.Context(), program, args...), ended: make(chan struct{})}
 	running.cmd.Env = append(append(running.cmd.Env, "XDG_STATE_HOME="+p.home, "XDG_CACHE_HOME="+p.home, "KUBERNETES_SERVICE_HOST="), p.env...)
 	running.cmd.Stdout, running.cmd.Stderr = &running.stdout, io.MultiWriter(&running.stderr, p.t.Output())

@@ -130,10 +130,11 @@ func TestSimLostState(t *testing.T) {
 	s := simulate(t, 2)
 	initial := s.world()
 
-	t.Log("a disk that fills up stops the run before it acts")
-	s.launchOnSmallDisk(24, s.start()...).expect(1, "write state file", "make room")
-	same(t, "the phase", "failed", s.status().Phase)
-	s.succeeds("resume", "--stop-after", "1")
+	t.Log("a full disk stops the run before it acts")
+	s.launchOnSmallDisk(8, s.start()...).expect(1, "write state file", "make room")
+	s.becomes("the state before start", initial)
+	s.succeeds(s.start("--stop-after", "1")...)
+	s.launchOnSmallDisk(8, "resume").expect(1, "write state file", "make room")
 	s.expectStatus("paused", "migrated", "pending")
 
 	t.Log("the file stands in for a deleted record")

@@ -55,6 +55,7 @@ func TestSimBadInputChangesNothing(t *testing.T) {
 	}{
 		{2, "cannot use the kubeconfig", s.start("--kubeconfig", writeFile(t, "kubeconfig", "{{{"))},
 		{2, "cannot use the kubeconfig", s.start("--context", "nope")},
+		{2, "no current context", s.start("--kubeconfig", writeFile(t, "kubeconfig", "clusters: [{name: a, cluster: {server: '"+closed.URL+"'}}]"))},
 		{1, "cannot reach the API server", s.start("--kubeconfig", unreachable)},
 		{2, "cannot load chart", s.start("--chart", "no/such/chart")},
 		{2, "cannot load chart", s.start("--chart", strings.Replace(closed.URL, "//", "//me:hunter2@", 1)+"/cilium.tgz?token=hunter2")},

@@ -31,9 +31,9 @@ func TestSimNodesComeAndGo(t *testing.T) {
 
 	t.Log("n2 returns under the same name while it is being moved, and n3 goes down")
 	must(t, s.AwaitWorkloads(ctx))
+	must(t, s.PowerOff(ctx, "n3"))
 	must(t, s.Vanish(ctx, "n2"))
 	must(t, s.Join(ctx, "n2"))
-	must(t, s.PowerOff(ctx, "n3"))
 	next(nodeEnters("n5", "migrated"))
 	running.reaches(reached)
 	release()

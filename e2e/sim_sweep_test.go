@@ -111,7 +111,7 @@ func (s simulated) pointsOf(command string) (points []point) {
 // a race; if the step ends without the point, the kill comes at the next write, and exact is false.
 func (s simulated) killAt(target point) (exact bool) {
 	s.t.Helper()
-	running := s.prepare(binary, s.commandLine(target.command)...)
+	running := s.prepareMigrate(s.commandLine(target.command)...)
 	var mu sync.Mutex
 	tracer, entered, fired := newTracer(target.command), false, false
 	stem := func(step string) string { return strings.Split(step, "/")[0] }

@@ -113,22 +113,26 @@ const apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDurin
 func TestSimAwkwardPodsComeThrough(t *testing.T) {
 	t.Parallel()
 	s := simulate(t, 3)
-	s.apply(localVolume + workload("StatefulSet", "local", 1, "volumes: [{name: data, persistentVolumeClaim: {claimName: disk}}],") +
+	s.apply(workload("Deployment", "stuck", 1, on("n3")))
+	s.patchNode("n3", `{"metadata": {"annotations": {"`+sim.Withdrawn+`": "yes"}}, "spec": {"unschedulable": true}}`)
+	s.launch(s.start()...).expect(3, "stranded-pods (default/stuck)")
+	// Two of these fill a node, so a replacement fits nowhere until the cordon is lifted.
+	big := strings.Replace(workload("Deployment", "big", 4, ""), "image: sim.test/main", "image: sim.test/main, resources: {requests: {cpu: 3}}", 1)
+	s.apply(big + budget("big", "maxUnavailable: 1") + localVolume + workload("StatefulSet", "local", 1, "volumes: [{name: data, persistentVolumeClaim: {claimName: disk}}],") +
 		workload("Deployment", "pair", 2, on("n1")) + budget("pair", "maxUnavailable: 1") +
 		workload("Deployment", "tolerant", 2, on("n2")+"tolerations: [{operator: Exists}],") +
-		workload("Deployment", "spread", 3, apart) + budget("spread", "maxUnavailable: 1") +
+		workload("Deployment", "spread", 2, apart) + budget("spread", "maxUnavailable: 1") +
 		barePod("static", "n2", "annotations: {kubernetes.io/config.mirror: x}") + job("runner", "n1"))
 	static, runner := s.awaitPod("static"), s.awaitPod("runner")
-	s.patchNode("n3", `{"metadata": {"annotations": {"`+sim.Withdrawn+`": "yes"}}, "spec": {"unschedulable": true}}`)
 	evictions := s.countEvictions()
 
 	inside := s.product
 	inside.env = []string{"KUBERNETES_SERVICE_HOST=127.0.0.1", "HOSTNAME=" + runner.Name}
-	inside.succeeds(s.start()...)
+	inside.succeeds(s.start("--waive", "stranded-pods=default/stuck")...)
 	s.expectStatus("migrated", "migrated", "migrated", "migrated+")
 	s.expectUntouched(static)
 	s.expectUntouched(runner)
-	same(t, "the evictions", map[string]int{"calico": 1, "web": 3, "db": 1, "edge": 3, "local": 1, "pair": 2, "tolerant": 2, "spread": 3}, evictions())
+	same(t, "the evictions", map[string]int{"calico": 1, "web": 3, "db": 1, "edge": 3, "local": 1, "pair": 2, "tolerant": 2, "spread": 2, "big": 4, "stuck": 1}, evictions())
 
 	s.launch("cleanup", "--yes").expect(3, "still has pods (default/"+runner.Name+")")
 	must(t, s.Finish(t.Context(), &runner))

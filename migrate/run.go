@@ -94,7 +94,10 @@ func (r *run) drive(ctx context.Context, snapshot state.Snapshot) error {
 	if recordErr := r.enter(ctx, state.Failed); recordErr != nil {
 		zerolog.Ctx(ctx).Debug().Err(recordErr).Msg("could not record the failure")
 	}
-	return fault.Failed("%w; then run \"migrate resume\"", err)
+	if r.record.Goal == state.Migrated {
+		return fault.Failed("%w. Go on with \"migrate resume\", or back with \"migrate rollback\"", err)
+	}
+	return fault.Failed("%w. Go on with \"migrate resume\"", err)
 }
 
 func (r *run) advance(ctx context.Context, snapshot state.Snapshot) error {

@@ -71,10 +71,7 @@ func choose(candidates, active []candidate, cordoned []string, window int) (cand
 }
 
 func plannedOrder(inv *inventory.Inventory, leaving plan.Network) []string {
-	residents := map[string][]*corev1.Pod{}
-	for _, pod := range inv.Pods {
-		residents[pod.Spec.NodeName] = append(residents[pod.Spec.NodeName], pod)
-	}
+	residents := inv.PodsByNode()
 	var candidates []candidate
 	for _, node := range inv.Nodes {
 		candidates = append(candidates, candidateOf(node, residents[node.Name], leaving))

@@ -64,6 +64,7 @@ func (l Lease) Hold(ctx context.Context, work func(context.Context) error) error
 	defer func() {
 		stopRenewing()
 		<-ended
+		lock.heldUntil.Store(0)
 		l.release(context.WithoutCancel(renewing), lock.Identity())
 	}()
 	var giveUp <-chan time.Time
@@ -77,8 +78,8 @@ func (l Lease) Hold(ctx context.Context, work func(context.Context) error) error
 	case <-giveUp:
 		return fmt.Errorf("could not take Lease %s/%s; check that the API server answers", kube.System, l.Name)
 	}
+	// The fence stays up for good: Helm goes on writing in the background after its context has ended.
 	l.Cluster.Fence(lock.held)
-	defer l.Cluster.Fence(nil)
 	return work(ctx)
 }
 

@@ -21,8 +21,7 @@ A run can be killed at any instant and resumed, and undone until cleanup.
 Exit codes: 0 done, or paused on request; 1 failed, can be resumed; 2 bad usage or input;
 3 refused, nothing changed. Progress goes to stderr, and results to stdout.`
 
-// execute runs one command line, and returns its exit code.
-func execute(ctx context.Context, args []string, t terminal) int {
+func newApp(t terminal, commands []command) *cli.App {
 	usageError := func(c *cli.Context, err error, _ bool) error {
 		return fault.Usage("%w; see \"%s --help\"", err, c.Command.HelpName)
 	}
@@ -40,7 +39,7 @@ func execute(ctx context.Context, args []string, t terminal) int {
 	}
 	// Every flag also works before the command's name, so the app has them all, but lists only the common ones.
 	app.Flags = slices.Concat(flagsNamed(commonFlags, false), flagsNamed(otherFlags(), true))
-	for _, command := range commands() {
+	for _, command := range commands {
 		app.Commands = append(app.Commands, &cli.Command{
 			Name: command.name, Usage: command.usage, Description: command.description, ArgsUsage: " ", HideHelpCommand: true,
 			Flags: flagsNamed(slices.Concat(command.flags, commonFlags), false), OnUsageError: usageError,
@@ -53,8 +52,13 @@ func execute(ctx context.Context, args []string, t terminal) int {
 			},
 		})
 	}
-	err := app.RunContext(ctx, args)
-	if _, unknownTopic := err.(cli.ExitCoder); unknownTopic { //nolint:errorlint // only the library's own, unwrapped error is meant
+	return app
+}
+
+// execute runs one command line, and returns its exit code.
+func execute(ctx context.Context, args []string, t terminal) int {
+	err := newApp(t, commands()).RunContext(ctx, args)
+	if _, unknownTopic := err.(cli.ExitCoder); unknownTopic { //nolint:errorlint // a wrapped one is a credential plugin's exit, and not the library's
 		err = fault.Usage("%w; see \"migrate --help\"", err)
 	}
 	if err != nil {

@@ -48,7 +48,7 @@ func allFlags(hidden bool) []cli.Flag {
 		text("chart-version", "", "the chart's `VERSION`"),
 		list("values", "a `FILE` of values for the chart"),
 		list("set", "a value for the chart, as `KEY=VALUE`"),
-		text("switch", string(plan.SwitchAll), "give new pods the new plugin on `all|per-node` nodes at once, or on each as it moves"),
+		text("switch", string(plan.SwitchAll), "when new pods get the new plugin (`all|per-node`): on all nodes at once, or on each as it moves"),
 		text("on-failure", string(plan.Stop), "`stop|rollback-node` when a node fails verification"),
 
 		text("max-unavailable", "", "move up to `N|N%` nodes at once (default: 1)"),

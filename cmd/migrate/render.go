@@ -80,6 +80,9 @@ func writeStatus(w io.Writer, s migrate.Status) {
 	add("Waiting for", s.WaitingFor)
 	add("Error", s.Error)
 	add("Runner", s.Runner)
+	if s.Runner == "" && s.Step != "" && s.Phase != state.Paused && s.Phase != state.Failed {
+		add("Runner", "none: the command ended before it was through")
+	}
 	switch {
 	case s.DependsOnCommand && s.Runner != "":
 		add("Bridge", "inside the running command: the cluster depends on that command staying alive")

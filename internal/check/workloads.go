@@ -78,14 +78,15 @@ func workloadChecks() []Check {
 			})
 		},
 	}, Check{
-		Name: "stranded-pods", Severity: Block, Waivable: true,
+		Name: drain.StrandedPods, Severity: Block, Waivable: true,
 		Message: "these pods sit on a node that someone else cordoned and fit on no other, so they would stay Pending",
 		Remedy:  "uncordon their node",
 		Find: func(in Input) []string {
+			residents := in.PodsByNode()
 			cordoned := in.Nodes(func(node *corev1.Node) bool { return node.Spec.Unschedulable })
 			return Where(in.moving(), pods.Workload, func(pod *corev1.Pod) bool {
 				return slices.Contains(cordoned, pod.Spec.NodeName) && !drain.IgnoresCordon(pod) &&
-					!drain.FitsElsewhere(pod, nil, in.Inventory.Nodes)
+					!drain.FitsElsewhere(pod, nil, in.Inventory.Nodes, func(node string) []*corev1.Pod { return residents[node] })
 			})
 		},
 	}, Check{

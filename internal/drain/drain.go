@@ -51,9 +51,8 @@ func (d *Drainer) Away(ctx context.Context) error {
 		if !d.Leaving(&pod) || IgnoresCordon(&pod) {
 			return kubectl.MakePodDeleteStatusSkip()
 		}
-		volumes, err := volumeAffinities(ctx, d.Cluster, &pod)
-		unknown = append(unknown, err)
-		if !FitsElsewhere(&pod, volumes, d.Cluster.Nodes()) {
+		fits, err := d.fitsElsewhere(ctx, &pod)
+		if unknown = append(unknown, err); !fits {
 			return kubectl.MakePodDeleteStatusSkip()
 		}
 		return kubectl.MakePodDeleteStatusOkay()
@@ -74,6 +73,9 @@ func (d *Drainer) Residents(ctx context.Context) error { return d.move(ctx, Igno
 
 // Rest moves every pod that is left. Call it once the node takes pods again.
 func (d *Drainer) Rest(ctx context.Context) error {
+	if err := d.refuseStranding(ctx); err != nil {
+		return err
+	}
 	return d.move(ctx, func(*corev1.Pod) bool { return true }, false)
 }
 

@@ -12,6 +12,9 @@ import (
 // UnreadyReplacements is the waiver for going on although a moved workload has not recovered.
 const UnreadyReplacements = "unready-replacements"
 
+// StrandedPods is the waiver for evicting a pod that will stay Pending until someone lifts their cordon.
+const StrandedPods = "stranded-pods"
+
 // Loss is something that moving a pod would destroy, and that therefore needs a waiver. The plan and
 // the drain judge by this one list, so a pod that appears mid-run is as safe as one that was there.
 type Loss struct {

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -24,7 +25,7 @@ func IgnoresCordon(pod *corev1.Pod) bool {
 }
 
 // FitsElsewhere reports whether another node admits the pod and its volumes. It does not count resources.
-func FitsElsewhere(pod *corev1.Pod, volumes []*corev1.NodeSelector, nodes []*corev1.Node) bool {
+func FitsElsewhere(pod *corev1.Pod, volumes []*corev1.NodeSelector, nodes []*corev1.Node, podsOn func(node string) []*corev1.Pod) bool {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
 		if node.Name == pod.Spec.NodeName || node.Spec.Unschedulable || !pods.NodeReady(node) {
@@ -36,8 +37,46 @@ func FitsElsewhere(pod *corev1.Pod, volumes []*corev1.NodeSelector, nodes []*cor
 		return matches && !tainted && !slices.ContainsFunc(volumes, func(volume *corev1.NodeSelector) bool {
 			reachable, _ := scheduling.MatchNodeSelectorTerms(node, volume)
 			return !reachable
+		}) && !shuns(pod, func() []*corev1.Pod { return podsOn(node.Name) })
+	})
+}
+
+// shuns reports whether the pod refuses to share a node with one of the residents.
+func shuns(pod *corev1.Pod, residents func() []*corev1.Pod) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
+		return false
+	}
+	return slices.ContainsFunc(pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return err == nil && term.TopologyKey == corev1.LabelHostname && slices.ContainsFunc(residents(), func(other *corev1.Pod) bool {
+			inScope := slices.Contains(term.Namespaces, other.Namespace) || len(term.Namespaces) == 0 && other.Namespace == pod.Namespace
+			return inScope && !pods.Finished(other) && selector.Matches(labels.Set(other.Labels))
 		})
 	})
+}
+
+func (d *Drainer) fitsElsewhere(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	volumes, err := volumeAffinities(ctx, d.Cluster, pod)
+	return FitsElsewhere(pod, volumes, d.Cluster.Nodes(), d.Cluster.PodsOn), err
+}
+
+// refuseStranding keeps a pod running that could start nowhere, because someone else has cordoned its only node.
+func (d *Drainer) refuseStranding(ctx context.Context) error {
+	if node := d.Cluster.Node(d.Node); node == nil || !node.Spec.Unschedulable {
+		return nil
+	}
+	for _, pod := range d.Cluster.PodsOn(d.Node) {
+		if !d.Leaving(pod) || IgnoresCordon(pod) || pod.DeletionTimestamp != nil || d.Waivers.Cover(StrandedPods, pods.Workload(pod)) {
+			continue
+		}
+		if fits, err := d.fitsElsewhere(ctx, pod); err != nil {
+			return err
+		} else if !fits {
+			return fmt.Errorf("%s was not moved, because it fits on no other node and someone else has cordoned this one; uncordon it, or accept it with --waive %s=%s",
+				pods.Name(pod), StrandedPods, pods.Workload(pod))
+		}
+	}
+	return nil
 }
 
 // Covering returns those of a namespace's budgets that select the pod.

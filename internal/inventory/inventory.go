@@ -144,6 +144,15 @@ func (inv *Inventory) Claims() []Claim {
 	return slices.DeleteFunc(claims, func(c Claim) bool { return c.Range.Bits() < 8 })
 }
 
+// PodsByNode returns the pods of each node.
+func (inv *Inventory) PodsByNode() map[string][]*corev1.Pod {
+	residents := map[string][]*corev1.Pod{}
+	for _, pod := range inv.Pods {
+		residents[pod.Spec.NodeName] = append(residents[pod.Spec.NodeName], pod)
+	}
+	return residents
+}
+
 // MaxPods returns the most pods that any node admits.
 func (inv *Inventory) MaxPods() int {
 	most := 0

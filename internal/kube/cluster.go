@@ -51,9 +51,12 @@ func Connect(ctx context.Context, kubeconfig, contextName string, patience time.
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	rules.WarnIfAllMissing = false
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
-		&clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName})
+	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
+		if raw, _ := loader.RawConfig(); len(raw.Clusters)+len(raw.Contexts) > 0 {
+			return nil, fault.Usage("the kubeconfig has no current context that names one of its clusters; pass --context NAME")
+		}
 		return nil, fault.Usage("found no kubeconfig; pass --kubeconfig FILE or set KUBECONFIG")
 	}
 	if err != nil {
@@ -114,11 +117,5 @@ func (c *Cluster) Server() string {
 	return c.Config.Host
 }
 
-// Fence makes every later write fail while allowed returns an error. Nil lifts the fence.
-func (c *Cluster) Fence(allowed func() error) {
-	if allowed == nil {
-		c.fence.Store(nil)
-		return
-	}
-	c.fence.Store(&allowed)
-}
+// Fence makes every later write fail while allowed returns an error.
+func (c *Cluster) Fence(allowed func() error) { c.fence.Store(&allowed) }

@@ -52,7 +52,14 @@ func MustJSON(value any) []byte {
 var conflictBackoff = wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.6, Jitter: 0.5, Steps: 12}
 
 // OnConflict repeats a read and write until no other writer comes between them.
-func OnConflict(attempt func() error) error { return retry.RetryOnConflict(conflictBackoff, attempt) }
+// client-go's own helper returns nil for an attempt that was cancelled, so only its pacing is used.
+func OnConflict(attempt func() error) (err error) {
+	_ = retry.RetryOnConflict(conflictBackoff, func() error {
+		err = attempt()
+		return err
+	})
+	return err
+}
 
 // PatchNode patches the live node as decide says, provided that it has not changed since decide saw it.
 // It returns once the cache has caught up.

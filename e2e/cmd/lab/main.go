@@ -16,6 +16,7 @@ import (
 
 const usage = `usage:
   lab setup                                       install and build what the lab needs
+  lab programs                                    build only the control plane, which needs no root
   lab up [-mode vxlan|bgp] [-nodes N] [-traffic]  run a cluster until Ctrl-C
   lab demo -migrate PATH                          migrate a cluster under traffic`
 
@@ -23,7 +24,7 @@ const usage = `usage:
 const lifetime = 2 * time.Hour
 
 func main() {
-	commands := map[string]func(context.Context, []string) error{"setup": setup, "up": up, "demo": demo}
+	commands := map[string]func(context.Context, []string) error{"setup": setup, "programs": programs, "up": up, "demo": demo}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
 		fmt.Fprintln(os.Stderr, usage)
 		os.Exit(2)
@@ -42,6 +43,14 @@ func setup(ctx context.Context, args []string) error {
 		return err
 	}
 	_, err := lab.Setup(ctx, os.Stderr)
+	return err
+}
+
+func programs(ctx context.Context, args []string) error {
+	if err := parse(flag.NewFlagSet("programs", flag.ExitOnError), args); err != nil {
+		return err
+	}
+	_, err := lab.Programs(ctx, os.Stderr, "etcd", "kubernetes")
 	return err
 }
 

@@ -16,7 +16,7 @@ import (
 	"example.com/cni-migrate/e2e/internal/lab"
 )
 
-func TestControlPlanesRunSideBySide(t *testing.T) {
+func TestLabControlPlanesRunSideBySide(t *testing.T) {
 	programs, err := lab.Programs(t.Context(), t.Output(), "etcd", "kubernetes")
 	must(t, err)
 	for _, name := range []string{"first", "second"} {
@@ -36,7 +36,7 @@ func TestControlPlanesRunSideBySide(t *testing.T) {
 	}
 }
 
-func TestNodesRebootAndJoin(t *testing.T) {
+func TestLabNodesRebootAndJoin(t *testing.T) {
 	if why := lab.Unavailable(); why != "" {
 		t.Skip(why)
 	}

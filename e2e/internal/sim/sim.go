@@ -11,10 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -79,6 +81,14 @@ func (c *Cluster) populate(ctx, life context.Context, nodes int) error {
 	for i := 1; i <= nodes; i++ {
 		err = errors.Join(err, c.Join(ctx, fmt.Sprint("n", i)))
 	}
+	// A DaemonSet wants no pod on a node that is still tainted as not Ready, and would look complete.
+	err = errors.Join(err, lab.Await(ctx, "the nodes", time.Minute, func(ctx context.Context) error {
+		list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err == nil && slices.ContainsFunc(list.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 }) {
+			return errNotYet
+		}
+		return err
+	}))
 	for _, name := range []string{"calico.yaml", "shop.yaml"} {
 		manifest, readErr := fixtures.ReadFile("fixtures/" + name)
 		if err = errors.Join(err, readErr); err == nil {
@@ -110,6 +120,8 @@ func (c *Cluster) Apply(ctx context.Context, manifest string) error {
 			return nil
 		} else if err != nil {
 			return err
+		} else if object.Object == nil {
+			continue
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 		if _, err := c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object,
@@ -164,8 +176,8 @@ func (c *Cluster) AwaitWorkloads(ctx context.Context) error {
 			expect(o.Name, o.Status.ObservedGeneration == o.Generation, o.Status.ReadyReplicas, *o.Spec.Replicas)
 		}
 		for _, o := range daemons.Items {
-			expect(o.Name, o.Status.ObservedGeneration == o.Generation && o.Status.UpdatedNumberScheduled == o.Status.NumberReady,
-				o.Status.NumberReady, max(1, o.Status.DesiredNumberScheduled))
+			expect(o.Name, o.Status.ObservedGeneration == o.Generation && o.Status.NumberMisscheduled == 0,
+				o.Status.NumberReady, o.Status.DesiredNumberScheduled)
 		}
 		return err
 	})

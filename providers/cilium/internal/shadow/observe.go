@@ -63,7 +63,7 @@ func Compare(ctx context.Context, c *kube.Cluster, pod *corev1.Pod, derived Iden
 		}
 		theirs, ours := sets.New(found[0].Status.Identity.Labels...), sets.New(derived.List()...)
 		if !theirs.Equal(ours) {
-			return "", fmt.Errorf("only Cilium gives it the labels %q, and only the bridge %q, so policy would not hold across the networks; run \"migrate rollback\"",
+			return "", fmt.Errorf("only Cilium gives it the labels %q, and only the bridge %q, so policy would not hold across the networks",
 				sets.List(theirs.Difference(ours)), sets.List(ours.Difference(theirs)))
 		}
 		return "", nil

@@ -1,0 +1,12 @@
+version: "2"
+run:
+  build-tags: [lab]
+linters:
+  enable: [bodyclose, errorlint, misspell, nolintlint, revive, unconvert]
+  settings:
+    nolintlint: {require-explanation: true, require-specific: true}
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,51 @@
+# Everything is static, so that the product, its tests and the lab share one build cache.
+export CGO_ENABLED := 0
+
+IMAGE ?= cni-migrate:dev
+ARCH ?= $(shell go env GOARCH)
+SHARD ?= 1/1
+
+SIM := go test ./e2e -count=1 -timeout=0 -parallel=4
+LAB := go test -tags=lab -count=1 -timeout=0 -p=1 -v
+# lab runs the real-lab tests that match a pattern, or says why it cannot.
+lab = @if [ "$$(uname -s)" = Linux ] && [ "$$(id -u)" = 0 ]; then set -x; $(LAB) -run='$(1)' $(2); \
+	else echo "Left out: the real-lab scenarios ($(1)), which need Linux and root."; $(3); fi
+
+.PHONY: help build demo test unit e2e sweep lint docs image
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-6s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/migrate
+	go build -o bin/migrate ./cmd/migrate
+
+demo: ## Build a real cluster, migrate it under traffic, and remove it (needs root)
+	@echo "Building migrate and the lab command; the first time, this takes some minutes."
+	go build -o bin/ ./cmd/migrate ./e2e/cmd/lab
+	bin/lab demo -migrate bin/migrate
+
+unit: ## Run the tests that need no cluster
+	go test $$(go list ./... | grep -v '/e2e$$')
+
+test: unit ## Run all quick tests, the simulated cluster, and three real-lab scenarios
+	go run ./e2e/cmd/lab programs
+	$(SIM)
+	$(call lab,^TestLab(MigratesVXLAN|SurvivesKillsAndRollsBack|WitnessCanFail)$$,./e2e,true)
+
+e2e: ## Run every real-lab scenario (needs root)
+	$(call lab,^TestLab,./e2e/...,false)
+
+sweep: ## Kill migrate at every point, on the simulated cluster; SHARD=K/N runs a part
+	$(SIM) -v -run=TestSimKillSweep -sweep=all -sweep.shard=$(SHARD)
+
+lint: ## Run go vet, golangci-lint and shellcheck
+	go vet -tags=lab ./...
+	golangci-lint run
+	shellcheck .ci/run $$(git ls-files '*.sh')
+
+docs: ## Rewrite the generated parts of docs
+	go test ./cmd/migrate -run=TestGeneratedDocsAreCurrent -update
+
+image: ## Write the bridge's image to dist/image.tar, named IMAGE, for ARCH
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags='-s -w' -o dist/image/migrate ./cmd/migrate
+	go run ./internal/cmd/image -binary dist/image/migrate -arch $(ARCH) -tag '$(IMAGE)' -o dist/image.tar

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"bytes"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/urfave/cli/v2"
+
+	"example.com/cni-migrate/providers"
+)
+
+func TestBadUsageIsOneLineAndExit2(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	for line, want := range map[string]string{
+		"strat":                         `there is no command "strat"`,
+		"help strat":                    "strat",
+		"--nope status":                 `see "migrate --help"`,
+		"status --nope":                 `see "migrate status --help"`,
+		"rollback n1":                   `rollback takes no argument, and got "n1"`,
+		"--dry-run start":               "start does not take --dry-run",
+		"resume --chart x":              "-chart",
+		"status -o yaml":                "pass text or json",
+		"start --from weave":            `cannot migrate from "weave"; pass --from calico`,
+		"start --from cilium":           `cannot migrate from "cilium"`,
+		"start --switch some":           "pass all or per-node",
+		"start --stop-after 0":          "--stop-after cannot be 0",
+		"start --max-unavailable 0%":    "--max-unavailable cannot be",
+		"start --waive bare-pod":        `there is no check "bare-pod"`,
+		"start --waive calico-policies": "cannot be waived",
+		"resume --lease-duration 1.5s":  "whole seconds",
+		"status":                        "found no kubeconfig",
+	} {
+		var out, errs bytes.Buffer
+		code := execute(t.Context(), append([]string{"migrate"}, strings.Fields(line)...), terminal{out: &out, err: &errs})
+		if code != 2 || !strings.Contains(errs.String(), want) || strings.Count(errs.String(), "\n") != 1 || out.Len() > 0 {
+			t.Errorf("migrate %s: exit %d with %q and %q, want %q", line, code, out.String(), errs.String(), want)
+		}
+	}
+}
+
+func TestFlagsWorkOnBothSidesOfTheCommand(t *testing.T) {
+	var got options
+	app := newApp(terminal{}, []command{{name: "start", flags: requestFlags}})
+	app.Commands[0].Action = func(c *cli.Context) (err error) {
+		got, err = readOptions(c, requestFlags)
+		return err
+	}
+	err := app.Run(strings.Fields("migrate -y -o json --context a --state s --values a.yaml start --context b --values b.yaml --set list={x,y} --pod-cidr 10.1.0.0/16,10.2.0.0/16"))
+	if err != nil || !got.yes || !got.json || got.context != "b" || got.state != "s" || len(got.request.PodCIDRs) != 2 {
+		t.Errorf("read %+v (%v)", got, err)
+	}
+	if diff := cmp.Diff(providers.Install{ValuesFiles: []string{"a.yaml", "b.yaml"}, Set: []string{"list={x,y}"}}, got.request.Install); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestClusterTextCannotSteerTheTerminal(t *testing.T) {
+	var out bytes.Buffer
+	writeLines(&out, "Error\t\x1b[2Jpod\r\nNext")
+	if got := out.String(); strings.ContainsAny(got, "\x1b\r") || strings.Count(got, "\n") != 1 {
+		t.Errorf("wrote %q", got)
+	}
+}

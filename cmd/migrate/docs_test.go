@@ -1,0 +1,78 @@
+package main
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/migrate"
+	"example.com/cni-migrate/runbooks"
+)
+
+var update = flag.Bool("update", false, "rewrite the generated parts of the docs")
+
+func TestGeneratedDocsAreCurrent(t *testing.T) {
+	procedure, err := migrate.Describe(knownProviders(), "calico", "cilium", plan.SwitchAll)
+	var runbook bytes.Buffer
+	if err != nil || runbooks.Write(&runbook, procedure) != nil {
+		t.Fatal(err)
+	}
+	checks := "| Check | Severity | Can be waived | What it finds | Remedy |\n|---|---|---|---|---|\n"
+	for _, c := range procedure.Checks {
+		checks += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", c.Name, c.Severity, map[bool]string{true: "yes", false: "no"}[c.Waivable], c.Message, c.Remedy)
+	}
+	diagram := func(text string) string { return "```mermaid\n" + strings.TrimSpace(text) + "\n```\n" }
+	for _, part := range []struct{ file, name, text string }{
+		{"runbook.md", "runbook", runbook.String()},
+		{"checks.md", "checks", checks},
+		{"how-it-works.md", "run", diagram(procedure.RunDiagram)},
+		{"how-it-works.md", "node", diagram(procedure.NodeDiagram)},
+	} {
+		path, begin := "../../docs/"+part.file, "<!-- "+part.name+", by make docs -->\n"
+		page, err := os.ReadFile(path)
+		before, rest, _ := strings.Cut(string(page), begin)
+		current, after, found := strings.Cut(rest, "<!-- end -->")
+		if err != nil || !found {
+			t.Fatalf("%s has no part %q (%v)", path, part.name, err)
+		}
+		if *update {
+			err = os.WriteFile(path, []byte(before+begin+part.text+"<!-- end -->"+after), 0o600)
+		} else if diff := cmp.Diff(part.text, current); diff != "" {
+			err = fmt.Errorf("%s is stale; run \"make docs\":\n%s", path, diff)
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestEveryFlagIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/use.md")
+	for _, f := range allFlags(false) {
+		if err != nil || !bytes.Contains(page, []byte("`--"+f.Names()[0])) {
+			t.Errorf("docs/use.md lacks --%s (%v)", f.Names()[0], err)
+		}
+	}
+}
+
+func TestImportsGoOneWay(t *testing.T) {
+	for pkg, forbidden := range map[string]string{
+		"migrate":          `calico|cilium`,
+		"providers/calico": `cilium`,
+		"providers/cilium": `calico`,
+		"cmd/migrate":      `cilium/pkg/(k8s|policy)$|cni-migrate/e2e`,
+	} {
+		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../"+pkg).Output()
+		if match := regexp.MustCompile(`(?m)^.*(` + forbidden + `).*`).Find(deps); err != nil || match != nil {
+			t.Errorf("%s imports %s (%v)", pkg, match, err)
+		}
+	}
+}

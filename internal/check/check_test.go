@@ -1,0 +1,164 @@
+package check_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/checktest"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/plan"
+)
+
+type change = func(check.Input)
+
+func nodeLabel(key, value string) change {
+	return func(in check.Input) { in.Inventory.Nodes[0].Labels[key] = value }
+}
+
+func maxPods(n string) change {
+	return func(in check.Input) {
+		in.Inventory.Nodes[0].Status.Allocatable[corev1.ResourcePods] = resource.MustParse(n)
+	}
+}
+
+func newRange(cidr string) change {
+	return func(in check.Input) { in.Plan.To.CIDRs = checktest.Ranges(cidr) }
+}
+
+func service(spec string) change {
+	return func(in check.Input) {
+		in.Services = append(in.Services, checktest.Parse[corev1.Service]("{metadata: {namespace: default, name: kubernetes}, spec: "+spec+"}"))
+	}
+}
+
+func daemonSet(image string) change {
+	return func(in check.Input) {
+		in.DaemonSets = append(in.DaemonSets, checktest.Parse[appsv1.DaemonSet]("{metadata: {namespace: x, name: z}, spec: {template: {spec: {containers: [{image: "+image+"}]}}}}"))
+	}
+}
+
+func proxyMode(mode string) change {
+	return func(in check.Input) {
+		in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap](`{metadata: {name: kube-proxy}, data: {config.conf: "ipvs: {}\nmode: `+mode+`"}}`))
+	}
+}
+
+func namespace(labels string) change {
+	return func(in check.Input) {
+		in.Namespaces = append(in.Namespaces, checktest.Parse[corev1.Namespace]("{metadata: {name: cni-migrate, labels: {"+labels+"}}}"))
+	}
+}
+
+func budgets(status string, apps ...string) change {
+	return func(in check.Input) {
+		for _, app := range apps {
+			in.Budgets = append(in.Budgets, checktest.Parse[policyv1.PodDisruptionBudget](
+				"{metadata: {namespace: shop, name: b}, spec: {selector: {matchLabels: {app: "+app+"}}}, status: {observedGeneration: 1, "+status+"}}"))
+		}
+	}
+}
+
+func pod(edit func(*corev1.Pod)) change { return func(in check.Input) { edit(in.Pods[0]) } }
+
+func shuns(app string) change {
+	return pod(func(p *corev1.Pod) {
+		p.Spec.Affinity = checktest.Parse[corev1.Affinity]("podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: " + app + "}}}]}")
+	})
+}
+
+func chained(plugin string) change {
+	return checktest.OnHost(func(f *host.Facts) { f.Chained = []host.Plugin{{"type": json.RawMessage(`"` + plugin + `"`)}} })
+}
+
+func both(changes ...change) change {
+	return func(in check.Input) {
+		for _, change := range changes {
+			change(in)
+		}
+	}
+}
+
+func TestGeneralChecks(t *testing.T) {
+	onHost, nothing := checktest.OnHost, checktest.Nothing
+	bare, finished := pod(func(p *corev1.Pod) { p.OwnerReferences = nil }), pod(func(p *corev1.Pod) { p.Status.Phase = corev1.PodSucceeded })
+	job := pod(func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "Job" })
+	emptyDir := pod(func(p *corev1.Pod) {
+		p.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	})
+	safeToEvict := func(value string) change {
+		return pod(func(p *corev1.Pod) { p.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = value })
+	}
+	cordoned := func(in check.Input) { in.Inventory.Nodes[0].Spec.Unschedulable = true }
+	perNode, image := func(in check.Input) { in.Plan.Switch = plan.SwitchPerNode }, func(in check.Input) { in.Plan.BridgeImage = "x" }
+	stray := pod(func(p *corev1.Pod) { p.Status.PodIPs[0].IP = "10.88.0.2" })
+	serviceCIDR := func(in check.Input) {
+		in.ServiceCIDRs = append(in.ServiceCIDRs, checktest.Parse[networkingv1.ServiceCIDR]("spec: {cidrs: [10.240.0.0/16]}"))
+	}
+	checktest.Run(t, check.General(), checktest.Sound, func(check.Input) error { return nil }, []checktest.Case{
+		checktest.Trips("managed-service", "n1", nodeLabel("cloud.google.com/gke-nodepool", "a"), nodeLabel("cloud.google.com/machine-family", "a")),
+		checktest.Trips("windows-nodes", "n1", nodeLabel(corev1.LabelOSStable, "windows"), nodeLabel(corev1.LabelOSStable, "linux")),
+		checktest.Trips("unhealthy-nodes", "n1", func(in check.Input) { in.Inventory.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, cordoned),
+		checktest.Trips("full-nodes", "n1", maxPods("6"), maxPods("7")),
+		checktest.Trips("dual-stack", "default/kubernetes", service("{ipFamilies: [IPv4, IPv6]}"), service("{clusterIP: None, ipFamilies: [IPv4, IPv6]}")),
+		checktest.Trips("multus", "x/z", daemonSet("example/multus-cni:v4"), daemonSet("example/multi:v4")),
+		checktest.Trips("kube-proxy-ipvs", "kube-system/kube-proxy", proxyMode("ipvs"), proxyMode("nftables")),
+		checktest.Trips("kube-proxy-ipvs", "n2", onHost(func(f *host.Facts) { f.Links = []string{"kube-ipvs0"} }), onHost(func(f *host.Facts) { f.Links = []string{"kube-bridge"} })),
+		checktest.Trips("name-taken", "cni-migrate", namespace(""), namespace("cni-migrate/component: probe")),
+		checktest.Trips("bridge-outlives-command", "--switch per-node", perNode, both(perNode, image)),
+		checktest.Trips("bridge-in-command", "no --image", nothing, image),
+
+		checktest.Trips("cidr-overlap", "192.0.2.1/32 (the address of node n1)", newRange("192.0.0.0/16"), newRange("192.1.0.0/16")),
+		checktest.Trips("cidr-overlap", "10.0.0.0/8 (a route on node n2)", onHost(func(f *host.Facts) { f.Routes = []string{"10.0.0.0/8"} }), onHost(func(f *host.Facts) { f.Routes = []string{"0.0.0.0/1"} })),
+		checktest.Trips("cidr-overlap", "10.240.0.0/12 (the likely Service range)", service("{clusterIP: 10.240.0.1}"), both(service("{clusterIP: 10.240.0.1}"), serviceCIDR)),
+		checktest.Trips("cidr-reused", "10.244.0.0/16", newRange("10.244.0.0/14"), nothing),
+		checktest.Trips("cidr-too-small", "10.245.0.0/24 holds 1 blocks of /24 for 2 nodes", newRange("10.245.0.0/24"), newRange("10.245.0.0/23")),
+		checktest.Trips("cidr-too-small", "10.245.0.0/16 holds 256 blocks of /24 for 2 nodes", maxPods("253"), maxPods("252")),
+		checktest.Trips("cidr-tight", "10.245.0.0/23 holds 2 blocks of /24 for 2 nodes", newRange("10.245.0.0/23"), newRange("10.245.0.0/22")),
+		checktest.Trips("stray-addresses", "shop/web-abc-1", stray, both(stray, pod(func(p *corev1.Pod) { p.Spec.HostNetwork = true }))),
+		checktest.Trips("new-source-range", "10.244.0.0/16 becomes 10.245.0.0/16", nothing, newRange("10.246.0.0/16")),
+
+		checktest.Trips("no-kube-proxy", "n2", onHost(func(f *host.Facts) { f.KubeProxy = false }), func(in check.Input) { in.Hosts["n1"] = in.Hosts["n2"]; delete(in.Hosts, "n2") }),
+		checktest.Trips("cni-config-order", "n2", onHost(func(f *host.Facts) { f.Configs = []string{"00-other.conf", "10-calico.conflist"} }), onHost(func(f *host.Facts) { f.Configs = append(f.Configs, "99-loopback.conf") })),
+		checktest.Trips("chained-plugins", "n2", chained("istio-cni"), chained("portmap")),
+		checktest.Trips("cni-config-differs", "n2", chained("portmap"), onHost(func(f *host.Facts) { f.MTU = 9000 })),
+		checktest.Trips("tunnel-port-taken", "n2", onHost(func(f *host.Facts) { f.UDPPorts = []int{8472} }), onHost(func(f *host.Facts) { f.UDPPorts = []int{8473} })),
+
+		checktest.Trips("bare-pods", "shop/web-abc-1", bare, both(bare, finished)),
+		checktest.Trips("bare-pods", "shop/web-abc-1", bare, both(bare, pod(func(p *corev1.Pod) { p.Annotations[corev1.MirrorPodAnnotationKey] = "x" }))),
+		checktest.Trips("running-jobs", "shop/web", job, both(job, finished)),
+		checktest.Trips("emptydir-data", "shop/web", emptyDir, both(emptyDir, job)),
+		checktest.Trips("do-not-disrupt", "shop/web", safeToEvict("false"), safeToEvict("true")),
+		checktest.Trips("budget-never-allows", "shop/b", budgets("expectedPods: 2, desiredHealthy: 2", "web"), budgets("expectedPods: 2, desiredHealthy: 1", "web")),
+		checktest.Trips("budgets-overlap", "shop/web", budgets("", "web", "web"), budgets("", "web", "db")),
+		checktest.Trips("downtime", "shop/web", finished, nothing),
+		checktest.Trips("stranded-pods", "shop/web", both(cordoned, shuns("web")), both(cordoned, shuns("db"))),
+		checktest.Trips("stranded-pods", "shop/web", both(cordoned, pod(func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelHostname: "n1"} })), cordoned),
+	})
+}
+
+func TestWaiversCoverOnlyWhatTheyName(t *testing.T) {
+	trips := func(check.Input) []string { return []string{"b", "a", "a"} }
+	in := checktest.Sound()
+	in.Plan.Waivers = plan.Waivers{"risk=a", "wall"}
+	got := check.Run([]check.Check{
+		{Name: "risk", Severity: check.Block, Waivable: true, Find: trips},
+		{Name: "wall", Severity: check.Block, Find: trips},
+	}, in)
+	want := []check.Finding{
+		{Check: "risk", Severity: check.Block, Objects: []string{"b"}},
+		{Check: "wall", Severity: check.Block, Objects: []string{"a", "b"}},
+		{Check: "risk", Severity: check.Info, Objects: []string{"a"}, Waived: true},
+	}
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(check.Finding{}, "Remedy")); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,201 @@
+package calico
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/checktest"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/providers"
+)
+
+type change = func(check.Input)
+
+const calicoNode = `
+metadata: {namespace: kube-system, name: calico-node, labels: {k8s-app: calico-node}}
+spec:
+  selector: {matchLabels: {k8s-app: calico-node}}
+  template:
+    spec:
+      hostNetwork: true
+      initContainers: [{name: install-cni}]
+      containers: [{name: calico-node, image: "mirror.example:5000/calico/node:v3.28.5", env: [{name: IP, value: autodetect}]}]
+`
+
+func sound() check.Input {
+	in := checktest.Sound()
+	in.DaemonSets = append(in.DaemonSets, checktest.Parse[appsv1.DaemonSet](calicoNode))
+	in.Plan.To.HostLink = "cilium_host"
+	object("ippools", "IPPool", "{cidr: 10.244.0.0/16, natOutgoing: true, ipipMode: Always}")(in)
+	for _, node := range in.Inventory.Nodes {
+		node.Annotations[addressAnnotation] = node.Status.Addresses[0].Address + "/24"
+		in.Pods = append(in.Pods, checktest.Parse[corev1.Pod](`{metadata: {namespace: kube-system, ownerReferences: [{kind: DaemonSet, name: calico-node, controller: true}]},
+			spec: {hostNetwork: true, nodeName: `+node.Name+`}, status: {conditions: [{type: Ready, status: "True"}]}}`))
+	}
+	return in
+}
+
+func object(resource, kind, spec string) change {
+	return func(in check.Input) {
+		key := stored(resource)
+		name := map[bool]string{true: "default", false: "second"}[len(in.Custom[key]) == 0]
+		in.Custom[key] = append(in.Custom[key], checktest.Parse[unstructured.Unstructured]("{apiVersion: x/v1, kind: "+kind+", metadata: {name: "+name+"}, spec: "+spec+"}"))
+	}
+}
+
+func onlyPool(spec string) change {
+	return func(in check.Input) {
+		delete(in.Custom, stored("ippools"))
+		object("ippools", "IPPool", spec)(in)
+	}
+}
+
+func felix(spec string) change { return object("felixconfigurations", "FelixConfiguration", spec) }
+
+func env(containerName, name, value string) change {
+	return func(in check.Input) {
+		c := container(in.DaemonSets[0], containerName)
+		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: value})
+	}
+}
+
+func TestChecks(t *testing.T) {
+	label := func(key string) change { return func(in check.Input) { in.DaemonSets[0].Labels[key] = "x" } }
+	image := func(name string) change {
+		return func(in check.Input) { container(in.DaemonSets[0], nodeContainer).Image = name }
+	}
+	crd := func(group string) change {
+		return func(in check.Input) {
+			in.CRDs = append(in.CRDs, schema.GroupResource{Group: group, Resource: "ippools"})
+		}
+	}
+	deployment := func(name string) change {
+		return func(in check.Input) {
+			in.Deployments = append(in.Deployments, checktest.Parse[appsv1.Deployment]("{metadata: {namespace: kube-system, name: "+name+"}, spec: {template: {spec: {containers: [{image: calico/x}]}}}}"))
+		}
+	}
+	clusterType := func(value string) change {
+		return func(in check.Input) {
+			in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap]("{metadata: {name: calico-config}, data: {cluster_type: '"+value+"'}}"))
+		}
+	}
+	ipam := func(kind string) change {
+		return env(installContainer, "CNI_NETWORK_CONFIG", `{"plugins": [{"mtu": __CNI_MTU__, "ipam": {"type": "`+kind+`"}}]}`)
+	}
+	annotation := func(key string) change { return func(in check.Input) { in.Pods[0].Annotations[key] = "x" } }
+	const set, config = "kube-system/calico-node", "FelixConfiguration default"
+	checktest.Run(t, slices.Concat(installChecks(), featureChecks()), sound, func(in check.Input) error { return propose(in, nil) }, []checktest.Case{
+		checktest.Trips("calico-owner", "kOps", label("addon.kops.k8s.io/name"), label("team")),
+		checktest.Trips("calico-owner", "k0s", label("k0s.k0sproject.io/stack"), label("team")),
+		checktest.Trips("calico-owner", "Kubespray", clusterType("kubespray,bgp"), clusterType("k8s,bgp")),
+		checktest.Trips("calico-owner", "Installation default", func(in check.Input) {
+			in.DaemonSets[0].OwnerReferences = []metav1.OwnerReference{{Kind: "Installation", Name: "default"}}
+		}, checktest.Nothing),
+		checktest.Trips("calico-version", "calico/node:v3.25.2", image("calico/node:v3.25.2"), image("calico/node:v3.26.0")),
+		checktest.Trips("calico-version", "calico/node@sha256:3a26", image("calico/node@sha256:3a26"), image("calico/node:v3.32.1@sha256:3a26")),
+		checktest.Trips("calico-datastore", "etcd", env(nodeContainer, "ETCD_ENDPOINTS", ""), env(nodeContainer, "DATASTORE_TYPE", "kubernetes")),
+		checktest.Trips("calico-datastore", "CRDs of projectcalico.org/v3", crd("projectcalico.org"), crd(storageGroup)),
+		checktest.Trips("calico-not-the-network", "IPAM host-local", ipam("host-local"), ipam("calico-ipam")),
+		checktest.Trips("calico-not-the-network", "Canal", env(nodeContainer, "CLUSTER_TYPE", "k8s,canal"), env(nodeContainer, "CLUSTER_TYPE", "k8s,bgp")),
+		checktest.Trips("calico-extras", "kube-system/calico-apiserver", deployment("calico-apiserver"), deployment(typha)),
+		checktest.Trips("calico-unhealthy", "n2", func(in check.Input) { in.Pods[3].Status.Conditions = nil }, func(in check.Input) { in.Pods[2].Status.Conditions = nil }),
+		checktest.Trips("calico-ebpf", config, felix("{bpfEnabled: true}"), felix("{bpfEnabled: false}")),
+		checktest.Trips("calico-ebpf", set, env(nodeContainer, "FELIX_BpfEnabled", "Yes"), env(nodeContainer, "FELIX_BPFENABLED", "false")),
+		checktest.Trips("calico-nftables", config, felix("{nftablesMode: Enabled}"), felix("{nftablesMode: Disabled}")),
+		checktest.Trips("calico-wireguard", config, felix("{wireguardEnabledV6: true}"), felix("{wireguardMTU: 1400}")),
+		checktest.Trips("calico-append-mode", set, env(nodeContainer, "FELIX_CHAININSERTMODE", "append"), env(nodeContainer, "FELIX_CHAININSERTMODE", "insert")),
+		checktest.Trips("calico-policies", "NetworkPolicy default", object("networkpolicies", "NetworkPolicy", "{}"), object("tiers", "NetworkPolicy", "{}")),
+		checktest.Trips("calico-policy-parts", "NetworkSet default", object("networksets", "NetworkSet", "{}"), object("tiers", "NetworkSet", "{}")),
+		checktest.Trips("calico-host-endpoints", "HostEndpoint default", object("hostendpoints", "HostEndpoint", "{}"), checktest.Nothing),
+		checktest.Trips("calico-bgp", "BGPPeer default", object("bgppeers", "BGPPeer", "{peerIP: 192.0.2.254}"), object("bgppeers", "BGPPeer", "{peerIP: '192.0.2.1:179'}")),
+		checktest.Trips("calico-bgp", "BGPConfiguration default", object("bgpconfigurations", "BGPConfiguration", "{serviceExternalIPs: [{cidr: 198.51.100.0/24}]}"), object("bgpconfigurations", "BGPConfiguration", "{asNumber: 64512}")),
+		checktest.Trips("calico-routed-pods", "default", onlyPool("{cidr: 10.244.0.0/16}"), checktest.Nothing),
+		checktest.Trips("calico-several-pools", "second", object("ippools", "IPPool", "{cidr: 10.1.0.0/16}"), object("ippools", "IPPool", "{cidr: 10.1.0.0/16, disabled: true}")),
+		checktest.Trips("calico-annotations", "shop/web", annotation("cni.projectcalico.org/ipAddrs"), annotation(podIPAnnotation)),
+		checktest.Trips("calico-no-overlay", "default", onlyPool("{cidr: 10.244.0.0/16, ipipMode: Never}"), onlyPool("{cidr: 10.244.0.0/16, vxlanMode: CrossSubnet}")),
+	})
+}
+
+func TestPin(t *testing.T) {
+	pinOf := func(changes ...change) string {
+		in := sound()
+		for _, change := range changes {
+			change(in)
+		}
+		var d details
+		if err := propose(in, nil); err != nil || json.Unmarshal(in.Plan.From.Details, &d) != nil {
+			t.Fatal(err)
+		}
+		return d.Pin
+	}
+	for method, want := range map[string]string{
+		"": byInternalIP, "first-found": byInternalIP, byInternalIP: "", "can-reach=192.0.2.254": "",
+		"interface=eth.*,ens.*": "", "interface=eth0,.*host": byInternalIP, "interface=(": byInternalIP,
+		"skip-interface=cilium.*": "", "skip-interface=docker.*": byInternalIP,
+		"cidr=192.0.2.0/24": "", "cidr=192.0.2.0/24,10.0.0.0/8": byInternalIP,
+	} {
+		if got := pinOf(env(nodeContainer, methodVariable, method)); got != want {
+			t.Errorf("method %q is pinned to %q, want %q", method, got, want)
+		}
+	}
+	secondNIC := func(in check.Input) { in.Inventory.Nodes[1].Annotations[addressAnnotation] = "198.51.100.7/25" }
+	if got, want := pinOf(secondNIC), "cidr=192.0.2.0/24,198.51.100.0/25"; got != want {
+		t.Errorf("a node that routes over another link is pinned to %q, want %q", got, want)
+	}
+}
+
+func TestAddresses(t *testing.T) {
+	s := source{&providers.Env{Hosts: host.Hosts{Plan: checktest.Sound().Plan}}}
+	noted := "metadata: {annotations: {" + podIPAnnotation + ": 10.244.0.9/32, " + podIPsAnnotation + ": 10.244.0.9/32}}"
+	for text, want := range map[string]string{
+		"{" + noted + "}": "10.244.0.9",
+		"{" + noted + ", status: {podIPs: [{ip: 10.244.0.1}]}}":                                          "10.244.0.1",
+		"{" + noted + ", status: {podIPs: [{ip: 10.245.0.1}]}}":                                          "",
+		"{" + noted + ", status: {phase: Failed}}":                                                       "",
+		"{" + noted + ", spec: {hostNetwork: true}}":                                                     "",
+		"{metadata: {annotations: {" + podIPAnnotation + ": ''}}, status: {podIPs: [{ip: 10.244.0.1}]}}": "",
+	} {
+		var wanted []netip.Addr
+		if want != "" {
+			wanted = append(wanted, netip.MustParseAddr(want))
+		}
+		if got := s.addresses(checktest.Parse[corev1.Pod](text)); !slices.Equal(got, wanted) {
+			t.Errorf("%s: got %v, want %v", text, got, wanted)
+		}
+	}
+}
+
+func TestOnlyProvenLeaksAreReleased(t *testing.T) {
+	allocated := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	a := allocation{Handle: "k8s-pod-network.abc"}
+	a.Owner.Timestamp = allocated.String()
+	pod := func(age time.Duration, address, sandbox string) *corev1.Pod {
+		return &corev1.Pod{Status: corev1.PodStatus{PodIP: address}, ObjectMeta: metav1.ObjectMeta{
+			CreationTimestamp: metav1.NewTime(allocated.Add(age)), Annotations: map[string]string{sandboxAnnotation: sandbox}}}
+	}
+	for name, c := range map[string]struct {
+		pod    *corev1.Pod
+		leaked bool
+	}{
+		"gone":                               {nil, true},
+		"a successor":                        {pod(time.Minute, "10.245.0.1", ""), true},
+		"its own pod":                        {pod(-time.Second, "10.244.0.1", "abc"), false},
+		"its own pod, on a slow clock":       {pod(time.Minute, "10.244.0.1", "abc"), false},
+		"still starting, on a slow clock":    {pod(time.Minute, "", ""), false},
+		"a new sandbox that is not yet told": {pod(-time.Hour, "10.244.0.1", "earlier"), false},
+	} {
+		if got := a.leaked(c.pod); got != c.leaked {
+			t.Errorf("%s: leaked is %t", name, got)
+		}
+	}
+}

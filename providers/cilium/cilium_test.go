@@ -1,0 +1,151 @@
+package cilium
+
+import (
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cilium/cilium/api/v1/models"
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/checktest"
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/providers"
+)
+
+type change = func(check.Input)
+
+// proposed returns a sound cluster's plan for Cilium's own chart, which is part of its Go module.
+func proposed(t *testing.T, in check.Input, set ...string) (details, error) {
+	t.Helper()
+	module, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/cilium/cilium").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := load(t.Context(), providers.Install{Chart: filepath.Join(strings.TrimSpace(string(module)), "install/kubernetes/cilium"), Set: set})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := propose(in, loaded); err != nil {
+		return details{}, err
+	}
+	return detailsOf(in.Plan)
+}
+
+func TestTheChartsDefaultsAreAccepted(t *testing.T) {
+	in := checktest.Sound()
+	checktest.OnHost(func(f *host.Facts) { f.MTU, f.UDPPorts = 1460, []int{8472} })(in)
+	d, err := proposed(t, in, "imagePullSecrets[0].name=mirror", "cluster.name=prod")
+	if err != nil || len(d.Conflicts) > 0 {
+		t.Fatalf("%v %v", err, d.Conflicts)
+	}
+	to, tools := in.Plan.To, in.Plan.Tools
+	if to.PathMTU != 1460 || to.TunnelPort != 8473 || d.Identity.ClusterName != "prod" ||
+		!strings.HasPrefix(tools.Name, "quay.io/cilium/cilium:v"+provenVersion) || !slices.Equal(tools.PullSecrets, []string{"mirror"}) {
+		t.Errorf("planned %+v with %+v", to, tools)
+	}
+}
+
+func TestConflictsAreRefusedByName(t *testing.T) {
+	for set, want := range map[string]string{
+		"policyEnforcementMode=never":                            "policyEnforcementMode",
+		"ipam.mode=kubernetes":                                   "ipam.mode",
+		"ipam.operator.clusterPoolIPv4PodCIDRList={10.1.0.0/16}": "clusterPoolIPv4PodCIDRList",
+		"kubeProxyReplacement=true":                              "kube-proxy-replacement",
+		"policyAuditMode=true":                                   "policy-audit-mode",
+		"identityManagementMode=operator":                        "identity-management-mode",
+		"ciliumEndpointSlice.enabled=true":                       "enable-cilium-endpoint-slice",
+		"namespaceOverride=cilium":                               "namespaceOverride",
+	} {
+		if d, err := proposed(t, checktest.Sound(), set); err != nil || len(d.Conflicts) != 1 || !strings.Contains(d.Conflicts[0], want) {
+			t.Errorf("--set %s gave %q (%v)", set, d.Conflicts, err)
+		}
+	}
+	if _, err := proposed(t, checktest.Sound(), "operator.replicas=many"); fault.ExitCode(err) != fault.ExitUsage {
+		t.Errorf("a value of the wrong type gave %v", err)
+	}
+}
+
+func TestTheUsersValuesReturnInTheEnd(t *testing.T) {
+	user, p := helm.Values{}, checktest.Sound().Plan
+	user.Set("updateStrategy.type", "RollingUpdate")
+	var got []any
+	for _, when := range []period{beside, promoting, alone} {
+		for _, path := range []string{"updateStrategy.type", "enableIPv4Masquerade", "operator.setNodeTaints"} {
+			value, _ := valuesFor(p, user, when).Get(path)
+			got = append(got, value)
+		}
+	}
+	if diff := cmp.Diff([]any{"OnDelete", false, false, "OnDelete", true, false, "RollingUpdate", true, nil}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestChecks(t *testing.T) {
+	withDetails := func(d details) change { return func(in check.Input) { in.Plan.To.Details = kube.MustJSON(d) } }
+	fresh := func() check.Input {
+		in := checktest.Sound()
+		withDetails(details{})(in)
+		return in
+	}
+	crd := func(name string) change {
+		return func(in check.Input) { in.CRDs = append(in.CRDs, schema.ParseGroupResource(name)) }
+	}
+	spec := func(text string) change {
+		return func(in check.Input) {
+			in.NetworkPolicies = append(in.NetworkPolicies, checktest.Parse[networkingv1.NetworkPolicy]("{metadata: {namespace: shop, name: p}, spec: "+text+"}"))
+		}
+	}
+	block := func(text string) change { return spec("{egress: [{to: [{ipBlock: " + text + "}]}]}") }
+	notRoots := checktest.OnHost(func(f *host.Facts) { f.RootOwnsDirs = false })
+	sctp := func(in check.Input) {
+		in.Pods[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{Protocol: corev1.ProtocolSCTP}}
+	}
+	checktest.Run(t, slices.Concat(installChecks(), policyChecks()), fresh, func(check.Input) error { return nil }, []checktest.Case{
+		checktest.Trips("cilium-present", "ciliumnodes.cilium.io", crd("ciliumnodes.cilium.io"), crd("ciliumnodes.example.io")),
+		checktest.Trips("cilium-version", "1.2.0", withDetails(details{Version: "1.2.0"}), withDetails(details{Version: "1.20.9"})),
+		checktest.Trips("cilium-values", "routingMode", withDetails(details{Conflicts: []string{"routingMode"}}), checktest.Nothing),
+		checktest.Trips("cni-dir-owner", "n2", notRoots, func(in check.Input) { notRoots(in); withDetails(details{Privileged: true})(in) }),
+		checktest.Trips("policy-ipblock", "shop/p", block("{cidr: 0.0.0.0/0, except: [10.0.0.0/8]}"), block("{cidr: 0.0.0.0/0, except: [10.0.0.0/8, 192.0.2.0/24]}")),
+		checktest.Trips("policy-ipblock", "shop/p", block("{cidr: 10.244.3.0/24}"), block("{cidr: 10.243.0.0/16}")),
+		checktest.Trips("policy-new-range", "shop/p", block("{cidr: 10.0.0.0/8, except: [10.244.0.0/16]}"), block("{cidr: 10.0.0.0/8, except: [10.244.0.0/15]}")),
+		checktest.Trips("policy-ignored-label", "shop/p", spec("{podSelector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-0}}}"), spec("{podSelector: {matchLabels: {app.kubernetes.io/name: db}}}")),
+		checktest.Trips("policy-dormant-rules", "shop/p", spec("{policyTypes: [Ingress], egress: [{}]}"), spec("{policyTypes: [Ingress, Egress], egress: [{}]}")),
+		checktest.Trips("sctp", "shop/web", sctp, func(in check.Input) { sctp(in); withDetails(details{SCTP: true})(in) }),
+	})
+}
+
+func TestFinalListKeepsWhatIsUsed(t *testing.T) {
+	chain := checktest.Parse[host.Chain]("{name: pods, cniVersion: 0.3.1, chained: [{type: portmap, snat: true}, {type: bandwidth}, {type: tuning}]}")
+	in := checktest.Sound()
+	in.Pods[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
+	list, notes := finalList(*chain, json.RawMessage(`{"type": "cilium-cni"}`), in.Templates())
+	want := `{"name":"pods","cniVersion":"0.3.1","plugins":[{"type":"cilium-cni"},{"snat":true,"type":"portmap"},{"type":"tuning"}]}`
+	if got := strings.Join(strings.Fields(list), ""); got != want || len(notes) != 3 {
+		t.Errorf("got %s with notes %q", got, notes)
+	}
+}
+
+func TestAgentProblems(t *testing.T) {
+	for text, want := range map[string]string{
+		"{cilium: {state: Ok}, kubernetes: {state: Ok}, masquerading: {}}":              "",
+		"{cilium: {state: Ok}, kubernetes: {state: Ok}, masquerading: {enabled: true}}": "runs with masquerading true",
+		"{cilium: {state: Failure}, kubernetes: {state: Ok}, masquerading: {}}":         "is in state Failure",
+		"{cilium: {state: Ok}, kubernetes: {state: Failure}, masquerading: {}}":         "has lost the API server",
+		"{}": "reports no status",
+	} {
+		if got := problemOf(*checktest.Parse[models.StatusResponse](text), false); !strings.HasPrefix(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}
