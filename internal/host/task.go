@@ -66,7 +66,18 @@ func IgnoreNodeGone(err error) error {
 
 // RemoveTasks ends the tasks that a killed command left.
 func (h Hosts) RemoveTasks(ctx context.Context) error {
-	return h.Cluster.DeletePods(ctx, h.Cluster.OurPods(taskComponent))
+	var reachable []*corev1.Pod
+	for _, pod := range h.Cluster.OurPods(taskComponent) {
+		if node := h.Cluster.Node(pod.Spec.NodeName); node != nil && pods.NodeReady(node) {
+			reachable = append(reachable, pod)
+			continue
+		}
+		// No kubelet would confirm that this one has ended.
+		if err := h.Cluster.Typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)); kube.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return h.Cluster.DeletePods(ctx, reachable)
 }
 
 func (h Hosts) attempt(ctx context.Context, node string, task Task) (string, error) {

@@ -16,7 +16,7 @@ while grep -qsx calico-node /proc/[0-9]*/comm; do
 done
 
 remove_rules '^cali-' 'cali:'
-remove_ipsets cali
+remove_ipsets '^cali[46][0t]'
 
 # Only routes within Calico's pools are provably Calico's: the node may run a BIRD of its own.
 for range in "${ranges[@]}"; do

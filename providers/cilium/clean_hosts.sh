@@ -15,8 +15,8 @@ cilium-dbg post-uninstall-cleanup --force --all-state
 if ip link show cilium_host >/dev/null 2>&1; then die 'cilium-dbg left cilium_host in place'; fi
 
 # What follows, it leaves.
-remove_rules '^(OLD_)?CILIUM_' 'cilium'
-remove_ipsets cilium_
+remove_rules '^(OLD_)?CILIUM_' 'cilium-feeder:'
+remove_ipsets '^cilium_node_set_v[46]$'
 rm -rf /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
 rmdir /sys/fs/bpf/tc/globals /sys/fs/bpf/tc 2>/dev/null || true
 for link in $(ip -json link | jq -r '.[].ifname | select(test("^lxc([0-9a-f]{12}|_health)$"))'); do
@@ -27,8 +27,9 @@ done
 for family in -4 -6; do
   rules=$(ip "$family" rule show 2>/dev/null) || continue
   for table in 2004 2005; do
-    while ip "$family" rule delete table "$table" 2>/dev/null; do :; done
+    grep -qE "fwmark 0x[2a]00/0xf00 lookup $table" <<<"$rules" || continue
     ip "$family" route flush table "$table" 2>/dev/null || true
+    ip "$family" rule delete table "$table"
   done
   if grep -qE '^100:[[:space:]]+from all lookup local' <<<"$rules"; then
     grep -qE '^0:[[:space:]]+from all lookup local' <<<"$rules" || ip "$family" rule add priority 0 table local protocol kernel

@@ -30,9 +30,9 @@ var derived = []string{
 	"ciliumidentities.cilium.io",
 }
 
-// perCluster are the objects that hold one cluster's keys or process ids, and the run's record, which stays.
+// perCluster are the objects that hold one cluster's keys, port or process ids, and the run's record, which stays.
 var perCluster = regexp.MustCompile(`^configmaps (.*/kube-root-ca.crt|kube-system/(extension-apiserver-authentication|kube-apiserver-legacy-.*|cni-migrate))$` +
-	`|^leases.coordination.k8s.io (kube-node-lease/|kube-system/apiserver-)`)
+	`|^services default/kubernetes$|^leases.coordination.k8s.io (kube-node-lease/|kube-system/apiserver-)`)
 
 // Take reads every object of every resource, so that nothing can be left behind unseen.
 func Take(ctx context.Context, config *rest.Config) (Picture, error) {
@@ -73,6 +73,9 @@ func (p Picture) add(resource schema.GroupResource, object *unstructured.Unstruc
 		return p.addPod(prefix, object)
 	case resource.Resource == "ciliumendpoints":
 		p.count(prefix, fmt.Sprint(object.GetLabels()["cni-migrate/shadow"] != ""))
+		return nil
+	case object.GetName() == "cni-migrate-package":
+		p.count(prefix+object.GetName(), "with the id of its run")
 		return nil
 	case object.GetLabels()["owner"] == "helm":
 		// An interrupted run leaves more revisions than an unbroken one, but none that is still pending.

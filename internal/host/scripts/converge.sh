@@ -22,21 +22,22 @@ set_switch() {
 }
 
 # Until the bridge has seen an old pod, its requests and their replies take different tunnels, and
-# kube-proxy drops the replies as invalid. These rules go between the old plugin's verdict and that drop.
+# kube-proxy drops the replies as invalid. These rules go after the old plugin's verdict, and in any case
+# before that drop: kube-proxy puts itself first as it starts, and the old plugin may take minutes to notice.
 set_safety_net() {
-  local backend rules hook ours range rule
+  local backend rules place positions range ours='--comment "?cni-migrate'
   for backend in $(backends); do
     rules=$("$backend" -w -S FORWARD | grep '^-A') || continue
-    hook=$(awk -v chain="$old_chain" '$NF == chain { print NR; exit }' <<<"$rules")
-    [[ -n $hook ]] || continue
-    ours=$(awk '/--comment "?cni-migrate/ { printf "%d ", NR }' <<<"$rules")
-    [[ $ours != "$(seq -s ' ' $((hook + 1)) $((hook + ${#ranges[@]}))) " ]] || return 0
+    grep -q -- "-j $old_chain\$" <<<"$rules" || continue
+    place=$(awk -v chain="$old_chain" -v ours="$ours" '$0 ~ ours || place { next } { n++ }
+      $NF == chain { place = n + 1 } $NF == "KUBE-FORWARD" { place = n } END { print place }' <<<"$rules")
+    positions=$(awk -v ours="$ours" '$0 ~ ours { printf "%d ", NR }' <<<"$rules")
+    [[ $positions != "$(seq -s ' ' "$place" $((place + ${#ranges[@]} - 1))) " ]] || return 0
     {
       echo '*filter'
-      while read -r rule; do echo "-D${rule#-A}"; done < <(grep -E -- '--comment "?cni-migrate' <<<"$rules")
-      hook=$(grep -vE -- '--comment "?cni-migrate' <<<"$rules" | awk -v chain="$old_chain" '$NF == chain { print NR; exit }')
+      awk -v ours="$ours" '$0 ~ ours { print "-D" substr($0, 3) }' <<<"$rules"
       for range in "${ranges[@]}"; do
-        echo "-I FORWARD $((hook + 1)) -d $range -i $new_links+ ! -o $old_links+ -m comment --comment cni-migrate -j ACCEPT"
+        echo "-I FORWARD $place -d $range -i $new_links+ ! -o $old_links+ -m comment --comment cni-migrate -j ACCEPT"
       done
       echo COMMIT
     } | "$backend-restore" -w --noflush

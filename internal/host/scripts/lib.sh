@@ -52,9 +52,9 @@ ipv6_backends() {
   if grep -qs . /proc/net/ip6_tables_names; then echo ip6tables-legacy; fi
 }
 
-# remove_rules CHAINS COMMENT: deletes the chains whose names match the first pattern, and from other
-# chains each jump to them and each rule whose comment starts with COMMENT. Each table changes in one
-# transaction, and no other rule is rewritten.
+# remove_rules CHAINS COMMENT: deletes the chains whose names match the first pattern, each jump to them,
+# and each rule of a built-in chain whose comment starts with COMMENT. Elsewhere, kube-proxy puts users'
+# names in comments. Each table changes in one transaction, and no other rule is rewritten.
 remove_rules() {
   local backend changes
   for backend in $(backends) $(ipv6_backends); do
@@ -62,19 +62,19 @@ remove_rules() {
       /^\*/ { table = $0; flush = ""; unhook = ""; drop = "" }
       /^:/ && substr($1, 2) ~ chains { flush = flush "-F " substr($1, 2) "\n"; drop = drop "-X " substr($1, 2) "\n" }
       $1 == "-A" && $2 !~ chains {
-        if (($(NF-1) ~ /^-[jg]$/ && $NF ~ chains) || index($0, "--comment \"" comment) || index($0, "--comment " comment))
-          unhook = unhook "-D" substr($0, 3) "\n"
+        marked = $2 ~ /^(PREROUTING|INPUT|FORWARD|OUTPUT|POSTROUTING)$/ && $0 ~ "--comment \"?" comment
+        if (marked || ($(NF-1) ~ /^-[jg]$/ && $NF ~ chains)) unhook = unhook "-D" substr($0, 3) "\n"
       }
       $0 == "COMMIT" && (unhook drop) != "" { printf "%s\n%s%s%sCOMMIT\n", table, unhook, flush, drop }')
     [[ -z $changes ]] || "$backend-restore" -w --noflush <<<"$changes"
   done
 }
 
-# remove_ipsets PREFIX
+# remove_ipsets PATTERN
 remove_ipsets() {
   local name
   for name in $(ipset list -name); do
-    if [[ $name == "$1"* ]]; then ipset destroy "$name"; fi
+    if [[ $name =~ $1 ]]; then ipset destroy "$name"; fi
   done
 }
 

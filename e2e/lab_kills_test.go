@@ -1,0 +1,33 @@
+//go:build lab
+
+package e2e
+
+import (
+	"testing"
+
+	"example.com/cni-migrate/e2e/internal/lab"
+)
+
+// TestLabSurvivesKillsAndRollsBack leaves each killed command's Lease for the next to wait out.
+func TestLabSurvivesKillsAndRollsBack(t *testing.T) {
+	r := startLab(t, lab.Options{Mode: lab.VXLAN})
+	before, err := r.look(t.Context())
+	must(t, err)
+	command := r.start()
+	for _, moment := range []string{"[pin-address] waiting", "[install-cilium] Install", "[trial] waiting", "[walk n1] waiting", "[walk n2] verify"} {
+		running := r.elsewhere().launch(command...).until(moment)
+		running.kill()
+		running.expect(-1)
+		command = []string{"resume"}
+	}
+	r.succeeds("resume")
+	r.expectStatus("migrated", "migrated", "migrated", "migrated")
+	r.expectNoLoss("five kills")
+	r.expectMoves(1)
+
+	r.succeeds("rollback", "--yes")
+	r.expectNoLossAtAll("five kills and a rollback")
+	r.expectMoves(2)
+	must(t, r.witness.CheckHostPort(t.Context()))
+	becomes(t, "the picture from before", before, r.look)
+}

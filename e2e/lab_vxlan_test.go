@@ -1,0 +1,73 @@
+//go:build lab
+
+package e2e
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/cni-migrate/e2e/internal/lab"
+)
+
+// Bystanders look like Calico's or ours and are not. Removing them fails if cleanup has taken one. The
+// mount is as the published calico-node leaves one: deleting through it would reach what is mounted.
+const (
+	plantBystanders = `ipset create california hash:ip
+		iptables -N OTHER; iptables -A OTHER -m comment --comment 'cni-migrate cali:x'
+		ip route add blackhole 198.51.100.0/24 proto bird
+		mkdir -p /var/lib/precious /run/calico/cgroup; touch /var/lib/precious/data; mount --bind /var/lib/precious /run/calico/cgroup`
+	removeBystanders = `ipset destroy california
+		iptables -D OTHER 1
+		ip route delete blackhole 198.51.100.0/24
+		rm /var/lib/precious/data`
+)
+
+// TestLabMigratesVXLAN is the product's main job.
+func TestLabMigratesVXLAN(t *testing.T) {
+	helm := filepath.Join(t.TempDir(), "helm")
+	must(t, goBuild(helm, "helm.sh/helm/v4/cmd/helm"))
+	r := startLab(t, lab.Options{Mode: lab.VXLAN})
+	for _, node := range r.Nodes() {
+		r.on(node, "bash", "-ec", plantBystanders)
+	}
+	running := r.launch(r.start()...).until("[walk n2] drain")
+	if status := r.status(); status.Phase != "moving" || status.Nodes[0].State != "migrated" {
+		t.Errorf("status during the walk: %+v", status)
+	}
+	running.expect(0)
+	r.launch(r.start()...).expect(3, "already in phase migrated")
+	must(t, r.witness.CheckHostPort(t.Context()))
+	values := writeFile(t, "values.yaml", r.succeeds("cleanup", "--yes").stdout.String())
+	r.launch("cleanup", "--yes").expect(0, "nothing to clean up")
+	r.expectNoLossAtAll("start and cleanup")
+	r.expectMoves(1)
+	must(t, r.witness.CheckHostPort(t.Context()))
+	for _, node := range r.Nodes() {
+		r.on(node, "bash", "-ec", removeBystanders)
+	}
+	r.expectNothingLeft()
+
+	t.Log("an upgrade by the helm command, with the printed values, changes nothing")
+	versions := func() string {
+		return r.kubectl("--namespace=kube-system", "get", "configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings",
+			`--output=jsonpath={range .items[*]}{.metadata.name} {.metadata.resourceVersion}{"\n"}{end}`) +
+			r.kubectl("--namespace=kube-system", "get", "daemonsets,deployments,pods",
+				`--output=jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.metadata.generation}{"\n"}{end}`)
+	}
+	before := versions()
+	upgrade := r.prepare(helm, "upgrade", "cilium", r.Kit.Chart, "--namespace=kube-system", "--values", values)
+	upgrade.begin()
+	upgrade.expect(0)
+	same(t, "the objects' versions", before, versions())
+
+	t.Log("a node that joins works")
+	node, err := r.Join(t.Context())
+	must(t, err)
+	r.kubectl("wait", "node/"+node, "--for=condition=Ready", "--timeout=3m")
+	if out := r.succeeds("verify", "--node", node).stdout.String(); !strings.Contains(out, "cilium on "+node+" -> DNS") || !strings.Contains(out, "checked alone") {
+		t.Errorf("verify printed:\n%s", out)
+	}
+	eventually(t, "the hostPort on every node", r.witness.CheckHostPort)
+	r.expectNothingLeft()
+}
