@@ -11,36 +11,34 @@ import (
 
 func TestSimNodesComeAndGo(t *testing.T) {
 	t.Parallel()
-	s, ctx := simulate(t, 4), t.Context()
+	s, ctx := simulate(t, 3), t.Context()
 	reached, release := s.holdAt(nodeEnters("n1", "switching"))
 	running := s.launch(s.start()...).reaches(reached)
-	next := func(point func(proxy.Request) bool) {
-		previous := release
-		reached, release = s.holdAt(point)
-		previous()
-	}
 
-	t.Log("n1 reboots while it is being moved, and n5 joins")
+	t.Log("n1 reboots while it is being moved, and n4 and n5 join")
+	must(t, s.AwaitWorkloads(ctx))
 	must(t, s.PowerOff(ctx, "n1"))
+	must(t, s.Join(ctx, "n4"))
 	must(t, s.Join(ctx, "n5"))
-	next(nodeEnters("n2", "verifying"))
+	// Were a pod of web to go down with n4, its budget would rightly hold every other node up.
+	s.patchNode("n4", `{"spec": {"taints": [{"key": "spare", "effect": "NoSchedule"}]}}`)
+	release()
+	reached, release = s.holdAt(nodeEnters("n2", "verifying"))
 	running.until("node n1 to be Ready again")
 	s.expectStatus("moving", s.status().Nodes[0].State+"+", "pending", "pending", "pending", "pending")
 	must(t, s.PowerOn(ctx, "n1"))
 	running.reaches(reached)
 
-	t.Log("n2 returns under the same name while it is being moved, and n3 goes down")
+	t.Log("n4 goes down, and n2 returns under the same name while it is being moved")
 	must(t, s.AwaitWorkloads(ctx))
-	must(t, s.PowerOff(ctx, "n3"))
+	must(t, s.PowerOff(ctx, "n4"))
 	must(t, s.Vanish(ctx, "n2"))
 	must(t, s.Join(ctx, "n2"))
-	next(nodeEnters("n5", "migrated"))
-	running.reaches(reached)
 	release()
-	running.until("node n3 to be Ready again")
+	running.until("node n4 to be Ready again")
 
-	t.Log("n3 is deleted for good")
-	must(t, s.Vanish(ctx, "n3"))
+	t.Log("n4 is deleted for good")
+	must(t, s.Vanish(ctx, "n4"))
 	running.expect(0)
 	s.expectStatus("migrated", "migrated", "migrated", "migrated", "migrated")
 	s.expectNoPodIn(sim.CalicoNet)
@@ -51,9 +49,9 @@ func TestSimNodesComeAndGo(t *testing.T) {
 	must(t, s.AwaitWorkloads(ctx))
 	s.succeeds("resume")
 	s.expectNoPodIn(sim.CalicoNet)
-	must(t, s.PowerOff(ctx, "n4"))
-	s.launch("cleanup", "--yes").expect(3, "not Ready (n4)")
-	must(t, s.PowerOn(ctx, "n4"))
+	must(t, s.PowerOff(ctx, "n3"))
+	s.launch("cleanup", "--yes").expect(3, "not Ready (n3)")
+	must(t, s.PowerOn(ctx, "n3"))
 	s.succeeds("cleanup", "--yes")
 }
 

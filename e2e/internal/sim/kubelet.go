@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,11 +67,23 @@ func (c *Cluster) syncPod(ctx context.Context, name cache.ObjectName) error {
 	case pod.DeletionTimestamp != nil:
 		return c.endPod(ctx, pod)
 	case pod.Status.Phase != corev1.PodPending && pod.Status.Reason != restarting:
-		return nil
+		return c.keepReady(ctx, pod)
 	case pod.Labels["cni-migrate/component"] == "task":
 		return c.runTask(ctx, pod, host)
 	}
 	return c.startPod(ctx, pod, host)
+}
+
+// keepReady takes back the node controller's verdict on a pod whose node has returned.
+func (c *Cluster) keepReady(ctx context.Context, pod *corev1.Pod) error {
+	ready := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+	_, never := pod.Labels[NeverReadyOnCilium]
+	if pod.Status.Phase != corev1.PodRunning || ready < 0 || pod.Status.Conditions[ready].Status == corev1.ConditionTrue || never {
+		return nil
+	}
+	pod.Status.Conditions[ready].Status = corev1.ConditionTrue
+	_, err := c.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
 }
 
 func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod, host Host) error {
