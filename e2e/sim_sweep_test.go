@@ -149,7 +149,7 @@ func (s simulated) killAt(target point) (exact bool) {
 func (s simulated) finish(target point, phase string) {
 	s.t.Helper()
 	resumed := s.launch("resume").exit()
-	if target.step == "opening" && s.status().Phase != phase {
+	if target.step == "opening" && resumed != 1 && s.status().Phase != phase {
 		resumed = s.launch(s.commandLine(target.command)...).exit()
 	}
 	same(s.t, "the exit code", 0, resumed)

@@ -40,12 +40,3 @@ func lines(table []stage) []manual.Step {
 	}
 	return steps
 }
-
-// Validate refuses a request that names a provider or a check that does not exist. It needs no cluster.
-func Validate(known []providers.Provider, request Request) error {
-	path, err := newPath(known, nil, &plan.Plan{From: plan.Network{Plugin: request.From}, To: plan.Network{Plugin: request.To}})
-	if err != nil {
-		return err
-	}
-	return path.validate(request.Waivers)
-}

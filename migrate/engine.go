@@ -78,6 +78,15 @@ func (p path) checks() []check.Check {
 	return slices.Concat(p.source.Checks, p.target.Checks, check.General())
 }
 
+// Validate refuses a request that names a provider or a check that does not exist. It needs no cluster.
+func Validate(known []providers.Provider, request Request) error {
+	path, err := newPath(known, nil, &plan.Plan{From: plan.Network{Plugin: request.From}, To: plan.Network{Plugin: request.To}})
+	if err != nil {
+		return err
+	}
+	return path.validate(request.Waivers)
+}
+
 // validate refuses a waiver that would do nothing, since the user counts on it.
 func (p path) validate(waivers plan.Waivers) error {
 	checks := p.checks()

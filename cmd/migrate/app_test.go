@@ -16,8 +16,8 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	for line, want := range map[string]string{
-		"strat":                         `there is no command "strat"`,
-		"help strat":                    "strat",
+		"begin":                         `there is no command "begin"`,
+		"help begin":                    "begin",
 		"--nope status":                 `see "migrate --help"`,
 		"status --nope":                 `see "migrate status --help"`,
 		"rollback n1":                   `rollback takes no argument, and got "n1"`,
