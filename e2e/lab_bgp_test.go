@@ -11,8 +11,22 @@ import (
 )
 
 // TestLabMigratesBGP gets there the hard way: past Ctrl-C, and past faults that the trial must find.
+// Its cluster has Kubespray's traits.
 func TestLabMigratesBGP(t *testing.T) {
-	r := startLab(t, lab.Options{Mode: lab.BGP})
+	r := startLab(t, lab.Options{Mode: lab.BGP, Kubespray: true})
+	found := r.launch(append([]string{"plan", "--inspect-nodes"}, r.install...)...).expect(3, "cni-dir-owner (n1, n2, n3)", "kube_owner: root").stdout.String()
+	if !strings.Contains(found, "Kubespray") || !strings.Contains(found, "node-without-pod-cidr") {
+		t.Errorf("plan printed:\n%s", found)
+	}
+	r.launch(r.start()...).expect(3, "cni-dir-owner")
+	r.expectStatus("not-started", "pending", "pending", "pending")
+	for _, node := range r.Nodes() {
+		r.on(node, "chown", "root:root", "/opt/cni/bin")
+	}
+	generation := func() string {
+		return r.kubectl("-n", "kube-system", "get", "daemonset/calico-node", "-o", "jsonpath={.metadata.generation}")
+	}
+	unpinned := generation()
 	running := r.launch(r.start()...).until("[install-cilium] waiting")
 	must(t, running.cmd.Process.Signal(os.Interrupt))
 	running.expect(1, "interrupted", `"migrate resume"`)
@@ -33,7 +47,9 @@ func TestLabMigratesBGP(t *testing.T) {
 	r.kubectl("--namespace=cni-migrate", "delete", "networkpolicy/open")
 
 	r.succeeds("resume")
-	r.succeeds("cleanup", "--yes")
+	same(t, "calico-node's generation, with a method that needs no pin", unpinned, generation())
+	r.launch("cleanup", "--yes").expect(1, "kube_network_plugin: cni")
+	r.succeeds("resume")
 	r.expectNoLossAtAll("start and cleanup")
 	r.expectMoves(1)
 	must(t, r.witness.CheckHostPort(t.Context()))

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -81,18 +80,8 @@ func TestSimBadInputChangesNothing(t *testing.T) {
 	s.launch("start", "--chart", s.Chart).expect(2, "install-cilium", "repeat the command with --yes")
 	s.expectStatus("not-started", "pending")
 
-	var plan struct {
-		PodCIDRs []string `json:"podCIDRs"`
-		Findings []struct {
-			Check    string   `json:"check"`
-			Severity string   `json:"severity"`
-			Objects  []string `json:"objects"`
-			Message  string   `json:"message"`
-			Remedy   string   `json:"remedy"`
-		} `json:"findings"`
-	}
 	s.apply("{apiVersion: crd.projectcalico.org/v1, kind: GlobalNetworkPolicy, metadata: {name: deny}}")
-	must(t, json.Unmarshal([]byte(s.launch("-o", "json", "plan").expect(3).stdout.String()), &plan))
+	plan := s.launch("-o", "json", "plan").expect(3).plan()
 	same(t, "the range", []string{"10.245.0.0/16"}, plan.PodCIDRs)
 	first := plan.Findings[0]
 	same(t, "the first finding", []string{"calico-policies", "block", "GlobalNetworkPolicy deny"}, append([]string{first.Check, first.Severity}, first.Objects...))

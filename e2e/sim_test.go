@@ -37,9 +37,14 @@ type simulated struct {
 // simulate starts a cluster whose invariants are checked until the test ends.
 func simulate(t *testing.T, nodes int) simulated {
 	t.Helper()
+	return simulateOn(t, nodes, sim.Manifests())
+}
+
+func simulateOn(t *testing.T, nodes int, installer sim.Installer) simulated {
+	t.Helper()
 	programs, err := controlPlanePrograms()
 	must(t, err)
-	cluster, err := sim.Start(t.Context(), programs, nodes)
+	cluster, err := sim.Start(t.Context(), programs, nodes, installer)
 	must(t, err)
 	s := simulated{Cluster: cluster}
 	t.Cleanup(func() {

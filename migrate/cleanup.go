@@ -32,6 +32,7 @@ func (e *Engine) PlanCleanup(ctx context.Context, pace Pace) (Proposal, error) {
 		return r.proposal("Nothing: the migration is complete", nil), nil
 	}
 	proposal := r.proposal("Promote "+r.Plan.To.Plugin+" and remove "+r.Plan.From.Plugin+". There is no rollback after this", r.cleanupTable())
+	proposal.Advice.During = r.advice().During
 	doomed, err := r.doomed(ctx)
 	for _, object := range doomed {
 		proposal.Deletes = append(proposal.Deletes, object.GetKind()+" "+pods.Name(object))

@@ -1,6 +1,8 @@
 package migrate
 
 import (
+	"context"
+
 	"github.com/looplab/fsm"
 
 	"example.com/cni-migrate/internal/manual"
@@ -9,17 +11,62 @@ import (
 	"example.com/cni-migrate/state"
 )
 
-// Describe returns the procedure for a path, as the engine would run it. It needs no cluster.
-func Describe(known []providers.Provider, from, to string, mode plan.Switch) (manual.Procedure, error) {
-	p := &plan.Plan{From: plan.Network{Plugin: from}, To: plan.Network{Plugin: to}, Switch: mode}
-	path, err := newPath(known, nil, p)
+// Procedures returns the procedure of a path for each way in which the old plugin can have been installed. It needs no cluster.
+func Procedures(known []providers.Provider, request Request) ([]manual.Procedure, error) {
+	owner := func(tool plan.Tool) []plan.Owner { return []plan.Owner{{Tool: tool, Name: "NAME"}} }
+	setups := []plan.Plan{
+		{Installer: plan.Manifests}, {Installer: plan.Operator}, {Installer: plan.Operator, Owners: owner(plan.Helm)},
+		{Installer: plan.KOps}, {Installer: plan.Kubespray}, {Installer: plan.K0s}, {Installer: plan.RKE2}, {Installer: plan.MicroK8s},
+		{Installer: plan.Manifests, Owners: owner(plan.ArgoCD)}, {Installer: plan.Manifests, Owners: owner(plan.FluxKustomization)},
+	}
+	procedures := make([]manual.Procedure, len(setups))
+	for i, p := range setups {
+		p.From.Plugin, p.To.Plugin, p.Switch = request.From, request.To, request.Switch
+		path, err := newPath(known, nil, &p)
+		if err == nil {
+			procedures[i], err = path.describe()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return procedures, nil
+}
+
+// Procedure returns the procedure for this cluster, with what a plan finds there. It makes no write.
+func (e *Engine) Procedure(ctx context.Context, request Request) (manual.Procedure, error) {
+	if request.Files == nil {
+		// A cluster with both plugins in it says less about the run than the run's own record does.
+		if snapshot, err := e.Store.Load(ctx); err != nil {
+			return manual.Procedure{}, err
+		} else if mayStart(snapshot.Record, request) != nil {
+			r, err := e.newRun(snapshot.Record, Pace{})
+			if err != nil {
+				return manual.Procedure{}, err
+			}
+			return r.describe()
+		}
+	}
+	d, err := e.newDraft(ctx, request)
 	if err != nil {
 		return manual.Procedure{}, err
 	}
-	r := &run{path: path}
-	procedure := manual.Procedure{
-		From: from, To: to, Checks: path.checks(),
-		Start:    lines(r.migrateTable()),
+	proposal, err := d.propose()
+	if err != nil {
+		return manual.Procedure{}, err
+	}
+	procedure, err := d.describe()
+	procedure.Cluster = &manual.Cluster{Facts: proposal.Facts(), Findings: proposal.Findings}
+	return procedure, err
+}
+
+func (p path) describe() (procedure manual.Procedure, err error) {
+	r := &run{path: p}
+	procedure = manual.Procedure{
+		From: p.Plan.From.Plugin, To: p.Plan.To.Plugin, Installer: p.Plan.Installer, Owners: p.Plan.Owners,
+		Advice: p.advice(), Checks: p.checks(),
+		Prepare:  lines(r.migrateTable()[:1]),
+		Move:     lines(r.migrateTable()[1:]),
 		Cleanup:  lines(r.cleanupTable()),
 		Rollback: lines(r.rollbackTable(func(string) bool { return true })),
 	}
@@ -32,6 +79,8 @@ func Describe(known []providers.Provider, from, to string, mode plan.Switch) (ma
 	procedure.NodeDiagram, err = fsm.VisualizeForMermaidWithGraphType(newMachine(nodeEvents(), nodePending).FSM, fsm.FlowChart)
 	return procedure, err
 }
+
+func (p path) advice() manual.Advice { return p.source.Advice().With(p.target.Advice()) }
 
 func lines(table []stage) []manual.Step {
 	var steps []manual.Step

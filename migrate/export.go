@@ -6,18 +6,21 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rs/zerolog"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/kube"
 )
 
-// doomed returns every object that cleanup deletes, with those that go when their CRD does.
+// doomed returns every object that cleanup deletes, with those that go when their CRD or namespace does.
 func (r *run) doomed(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	var all []*unstructured.Unstructured
 	for _, step := range flatten(r.cleanupTable()) {
@@ -34,14 +37,37 @@ func (r *run) doomed(ctx context.Context) ([]*unstructured.Unstructured, error) 
 				return nil, err
 			}
 			all = append(all, objects...)
-			if query.Resource != kube.CRDs {
+			if len(objects) == 0 {
 				continue
 			}
-			if objects, err = r.Cluster.CustomObjects(ctx, schema.ParseGroupResource(query.Name)); err != nil {
+			if objects, err = r.contents(ctx, query); err != nil {
 				return nil, err
 			}
 			all = append(all, objects...)
 		}
+	}
+	seen := sets.New[types.UID]()
+	return slices.DeleteFunc(all, func(object *unstructured.Unstructured) bool {
+		defer seen.Insert(object.GetUID())
+		return seen.Has(object.GetUID())
+	}), nil
+}
+
+// contents returns what goes with a CRD, or with a namespace, less what controllers derive from that.
+func (r *run) contents(ctx context.Context, query kube.Query) ([]*unstructured.Unstructured, error) {
+	if query.Resource == kube.CRDs {
+		return r.Cluster.CustomObjects(ctx, schema.ParseGroupResource(query.Name))
+	} else if query.Resource != kube.Namespaces {
+		return nil, nil
+	}
+	var all []*unstructured.Unstructured
+	for _, resource := range []schema.GroupVersionResource{kube.DaemonSets, kube.Deployments, kube.Services, kube.ConfigMaps, kube.Secrets,
+		kube.ServiceAccounts, kube.Roles, kube.RoleBindings, kube.DisruptionBudgets, kube.NetworkPolicies} {
+		objects, err := r.Cluster.List(ctx, kube.Query{Resource: resource, Namespace: query.Name})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
 	}
 	return all, nil
 }

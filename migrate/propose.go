@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
-	"strings"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/inventory"
-	"example.com/cni-migrate/internal/kube"
-	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/saved"
 	"example.com/cni-migrate/providers"
+	"example.com/cni-migrate/state"
 )
 
 // Request is a migration as the user asked for it.
@@ -25,62 +25,52 @@ type Request struct {
 	Install   providers.Install
 	Switch    plan.Switch
 	OnFailure plan.OnFailure
+	// Files, if set, stand in for the cluster. InspectNodes has a plan ask the nodes, through short-lived pods.
+	Files        *saved.Source
+	InspectNodes bool
 	Pace
-}
-
-// Proposal is what a command is about to do.
-type Proposal struct {
-	// Action says it in a line.
-	Action   string          `json:"action"`
-	From     string          `json:"from"`
-	To       string          `json:"to"`
-	OldCIDRs []string        `json:"oldPodCIDRs"`
-	PodCIDRs []string        `json:"podCIDRs"`
-	Findings []check.Finding `json:"findings"`
-	Steps    []manual.Step   `json:"steps"`
-	// Nodes are those that will move, in order.
-	Nodes []string `json:"nodes,omitempty"`
-	// Deletes are the objects that cleanup deletes.
-	Deletes []string `json:"deletes,omitempty"`
-}
-
-// Refusal returns the error of a proposal that a check blocks, or nil.
-func (p Proposal) Refusal() error {
-	blocking := check.Blocking(p.Findings)
-	if len(blocking) == 0 {
-		return nil
-	}
-	first := blocking[0]
-	err := "refused by check " + first.Check + " (" + kube.Some(first.Objects) + "): " + first.Message + "; " + first.Remedy
-	if len(blocking) > 1 {
-		var others []string
-		for _, finding := range blocking[1:] {
-			others = append(others, finding.Check)
-		}
-		err += "; also refused by " + strings.Join(others, ", ") + ", which \"migrate plan\" explains"
-	}
-	return fault.Refused("%s", err)
-}
-
-func (p path) proposal(action string, table []stage) Proposal {
-	return Proposal{Action: action, From: p.Plan.From.Description, To: p.Plan.To.Description,
-		OldCIDRs: p.Plan.From.Ranges(), PodCIDRs: p.Plan.To.Ranges(), Findings: []check.Finding{}, Steps: lines(table)}
 }
 
 // draft is a plan in the making.
 type draft struct {
 	path
+	known     []providers.Provider
 	request   Request
 	inventory *inventory.Inventory
 	// loaded is the target's package, or nil.
 	loaded []byte
 }
 
-// Plan says what start would find and do. It makes no write.
+// Plan says what start would find and do. Unless it inspects the nodes, it makes no write.
 func (e *Engine) Plan(ctx context.Context, request Request) (Proposal, error) {
+	if request.Files == nil {
+		snapshot, err := e.Store.Load(ctx)
+		if err == nil {
+			err = mayStart(snapshot.Record, request)
+		}
+		if err != nil {
+			return Proposal{}, err
+		}
+	}
 	d, err := e.newDraft(ctx, request)
 	if err != nil {
 		return Proposal{}, err
+	}
+	proposal, err := d.propose()
+	if err != nil || !request.InspectNodes {
+		return proposal, err
+	}
+	// The pods' image comes from the package.
+	if d.loaded == nil {
+		if d.loaded, err = d.target.Load(ctx, request.Install); err == nil {
+			proposal, err = d.propose()
+		}
+	}
+	if err != nil || d.Plan.Tools.Name == "" {
+		return proposal, err
+	}
+	if err := e.exclusively(ctx, func(ctx context.Context, _ state.Snapshot) error { return d.inspect(ctx) }); err != nil {
+		return proposal, err
 	}
 	return d.propose()
 }
@@ -99,16 +89,23 @@ func (e *Engine) newDraft(ctx context.Context, request Request) (*draft, error) 
 	if err := path.validate(request.Waivers); err != nil {
 		return nil, err
 	}
-	d := &draft{path: path, request: request}
+	request.Install.Offline = request.Files != nil
+	d := &draft{path: path, known: e.Providers, request: request}
 	if i := request.Install; i.Chart != "" || i.ChartVersion != "" || len(i.ValuesFiles)+len(i.Set) > 0 {
 		if d.loaded, err = d.target.Load(ctx, request.Install); err != nil {
 			return nil, err
 		}
 	}
-	d.inventory, err = inventory.Read(ctx, e.Cluster, func(resource schema.GroupResource) bool {
-		return d.source.Reads(resource) || d.target.Reads(resource)
-	})
+	if request.Files != nil {
+		d.inventory, err = inventory.Load(*request.Files, d.reads)
+	} else {
+		d.inventory, err = inventory.Read(ctx, e.Cluster, d.reads)
+	}
 	return d, err
+}
+
+func (p path) reads(resource schema.GroupResource) bool {
+	return p.source.Reads(resource) || p.target.Reads(resource)
 }
 
 // propose fills the plan in from all that is known so far, and judges it. It is pure.
@@ -127,9 +124,15 @@ func (d *draft) propose() (Proposal, error) {
 	if err := d.source.Propose(in, nil); err != nil {
 		return Proposal{}, err
 	}
+	var err error
+	if d.path, err = newPath(d.known, d.Cluster, d.Plan); err != nil {
+		return Proposal{}, err
+	}
 	proposal := d.proposal("Move every pod from "+d.request.From+" to "+d.request.To, (&run{path: d.path}).migrateTable())
 	proposal.Findings = check.Run(d.checks(), in)
 	proposal.Nodes = plannedOrder(d.inventory, d.Plan.From)
+	proposal.Pools, proposal.TunnelPort, proposal.Advice = d.Plan.From.Pools, d.Plan.To.TunnelPort, d.advice()
+	proposal.KubeProxy = cmp.Or(d.inventory.KubeProxy().Mode, "unknown")
 	return proposal, nil
 }
 
@@ -139,7 +142,7 @@ func (d *draft) chooseRange(in check.Input) error {
 	if len(to.CIDRs) > 0 {
 		return nil
 	}
-	var taken []netip.Prefix
+	taken := slices.Clone(d.Plan.From.CIDRs)
 	for _, claim := range in.Claims() {
 		taken = append(taken, claim.Range)
 	}

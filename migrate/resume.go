@@ -23,6 +23,9 @@ func (e *Engine) Resume(ctx context.Context, pace Pace) error {
 		if err != nil {
 			return err
 		}
+		if record.ActionNeeded != nil {
+			r.Answered = record.Step
+		}
 		r.runner = ownPod(e.Cluster.Pods())
 		if !record.Open() || record.Phase == state.Migrated && len(r.candidates(r.unmigrated)) == 0 && pace.BridgeImage == "" {
 			zerolog.Ctx(ctx).Info().Msgf("nothing to resume: the phase is %s", record.Phase)

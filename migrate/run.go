@@ -82,6 +82,13 @@ func (r *run) drive(ctx context.Context, snapshot state.Snapshot) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
+	if action, needed := errors.AsType[providers.ActionNeeded](err); needed {
+		r.record.ActionNeeded = &state.Action{Text: action.Text, Code: action.Code}
+		if err = r.enter(ctx, state.Paused); err == nil {
+			return fault.Failed("%s: %w Then run \"migrate resume\"", r.record.Step, action)
+		}
+		r.record.ActionNeeded = nil
+	}
 	if errors.Is(err, errPaused) {
 		if err = r.enter(ctx, state.Paused); err == nil {
 			return nil
@@ -107,7 +114,7 @@ func (r *run) advance(ctx context.Context, snapshot state.Snapshot) error {
 			return err
 		}
 	}
-	r.record.Error, r.record.Step = "", ""
+	r.record.Error, r.record.Step, r.record.ActionNeeded = "", "", nil
 	table, last := r.migrateTable(), state.Moving
 	switch {
 	case r.record.Goal == state.Complete:

@@ -43,7 +43,7 @@ func (e *Engine) Start(ctx context.Context, request Request) error {
 		if err := mayStart(snapshot.Record, request); err != nil {
 			return err
 		}
-		if err := e.inspect(ctx, d, shown); err != nil {
+		if err := e.reconsider(ctx, d, shown); err != nil {
 			return err
 		}
 		r, err := e.newRun(&state.Record{Run: rand.String(12), Plan: *d.Plan, Phase: state.NotStarted, Goal: state.Migrated,
@@ -86,14 +86,16 @@ func (d *draft) acceptable() (Proposal, error) {
 	if err != nil {
 		return proposal, err
 	}
+	// What only the nodes can tell is read next.
+	proposal.Findings = slices.DeleteFunc(proposal.Findings, func(f check.Finding) bool { return f.Check == check.NotChecked })
 	return proposal, proposal.Refusal()
 }
 
-// inspect adds what only the nodes can tell, and asks again if that changes what the user agreed to.
-func (e *Engine) inspect(ctx context.Context, d *draft, shown Proposal) error {
+// inspect adds what only the nodes can tell.
+func (d *draft) inspect(ctx context.Context) error {
 	log := zerolog.Ctx(ctx)
 	log.Info().Str("step", "inspect").Msg("Read each node's MTU, routes, ports and CNI files")
-	e.Cluster.OnWait = func(_ context.Context, what string) { log.Info().Str("step", "inspect").Msg("waiting for " + what) }
+	d.Cluster.OnWait = func(_ context.Context, what string) { log.Info().Str("step", "inspect").Msg("waiting for " + what) }
 	err := persist(ctx, func(ctx context.Context) (err error) {
 		d.inventory.Hosts, err = d.Inspect(ctx)
 		return err
@@ -104,6 +106,14 @@ func (e *Engine) inspect(ctx context.Context, d *draft, shown Proposal) error {
 	if err != nil {
 		return fault.Refused("%w; nothing has changed, so repeat the command once that is mended", err)
 	}
+	return nil
+}
+
+// reconsider asks again if what the nodes tell changes what the user agreed to.
+func (e *Engine) reconsider(ctx context.Context, d *draft, shown Proposal) error {
+	if err := d.inspect(ctx); err != nil {
+		return err
+	}
 	final, err := d.acceptable()
 	if err != nil {
 		return err
@@ -112,6 +122,6 @@ func (e *Engine) inspect(ctx context.Context, d *draft, shown Proposal) error {
 	if final.To == shown.To && slices.Equal(final.PodCIDRs, shown.PodCIDRs) && slices.EqualFunc(final.Findings, shown.Findings, sameCheck) {
 		return nil
 	}
-	log.Warn().Msg("what the nodes reported has changed the plan")
+	zerolog.Ctx(ctx).Warn().Msg("what the nodes reported has changed the plan")
 	return e.Confirm(final)
 }

@@ -22,6 +22,8 @@ type Status struct {
 	Step       string `json:"step,omitempty"`
 	WaitingFor string `json:"waitingFor,omitempty"`
 	Error      string `json:"error,omitempty"`
+	// ActionNeeded is what the user must do before the run can go on.
+	ActionNeeded *state.Action `json:"actionNeeded,omitempty"`
 	// Runner holds the Lease. It is empty if no command is at work.
 	Runner string `json:"runner,omitempty"`
 	// DependsOnCommand is true while policy is whole only as long as a migrate command runs the bridge.
@@ -67,6 +69,7 @@ func statusOf(snapshot state.Snapshot, nodes []*corev1.Node, runner string, brid
 	} else {
 		status.Phase, status.From, status.To, status.PodCIDRs = record.Phase, record.Plan.From.Plugin, record.Plan.To.Plugin, record.Plan.To.Ranges()
 		status.Step, status.Error, status.UpdatedAt = record.Step, record.Error, record.UpdatedAt
+		status.ActionNeeded = record.ActionNeeded
 		status.Next = nextCommand(record, runner != "")
 	}
 	if runner != "" {

@@ -9,6 +9,7 @@ import (
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/manual"
 )
 
 // Role is the side that a plugin is on.
@@ -24,8 +25,8 @@ const (
 type Provider interface {
 	// Name is what --from and --to call the plugin.
 	Name() string
-	// Play returns all that the plugin does in the role, or false if it cannot take it. It must not
-	// touch env yet: the steps are also listed where there is no cluster.
+	// Play returns all that the plugin does in the role, or false if it cannot take it. It may
+	// read env.Plan, and is called again once that is filled in. It must not touch the cluster: there may be none.
 	Play(role Role, env *Env) (Part, bool)
 }
 
@@ -34,12 +35,16 @@ type Env struct {
 	host.Hosts
 	// Package returns what the target's Load made.
 	Package func(context.Context) ([]byte, error)
+	// Answered names the step whose ActionNeeded the user has answered with "migrate resume".
+	Answered string
 }
 
 // Install is what the user said about how to install the target.
 type Install struct {
 	Chart, ChartVersion string
 	ValuesFiles, Set    []string
+	// Offline keeps a default chart from being fetched, so that only the values are judged.
+	Offline bool
 }
 
 // Part is a plugin in one role.
@@ -52,6 +57,8 @@ type Part struct {
 	// if nothing was loaded. It may be called again once more is known.
 	Propose func(in check.Input, loaded []byte) error
 	Checks  []check.Check
+	// Advice returns what the plan's installer asks of the user on this plugin's account.
+	Advice func() manual.Advice
 
 	// PreMigrate runs from start until the phase is migrated, and a rollback undoes it last step first.
 	PreMigrate []Step

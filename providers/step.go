@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/manual"
 )
 
 // Stage places a step among the engine's own and the other plugin's. Within a stage, the source goes first.
@@ -44,6 +45,11 @@ type Step struct {
 	// Deletes, if set, selects the objects that Do deletes, for the export that comes first.
 	Deletes func(context.Context) ([]kube.Query, error)
 }
+
+// ActionNeeded is the error of a step that cannot go on until the user has done something. The run pauses.
+type ActionNeeded struct{ manual.Note }
+
+func (a ActionNeeded) Error() string { return a.Text }
 
 // NodeStage is one of the engine's actions on a node.
 type NodeStage int

@@ -1,27 +1,70 @@
-// Package runbooks holds what an operator reads before a migration. Its steps come from the engine's table.
+// Package runbooks holds what an operator reads before a migration. Its steps come from the engine's table,
+// and the Markdown files beside it are generated.
 package runbooks
 
 import (
 	"embed"
+	"errors"
+	"fmt"
 	"io"
+	"regexp"
+	"slices"
+	"strings"
 	"text/template"
+	"unicode"
 
-	"example.com/cni-migrate/internal/fault"
+	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
 )
 
-//go:embed *.md.tmpl
+//go:embed text
 var texts embed.FS
 
-// Write prints the runbook of a path as Markdown.
+// guidance is what a runbook says of a step, beyond the step's own summary.
+type guidance struct {
+	Disruption string `json:"disruption"`
+	OnFailure  string `json:"onFailure"`
+}
+
+// Write prints a procedure's runbook as Markdown.
 func Write(w io.Writer, procedure manual.Procedure) error {
-	all, err := template.ParseFS(texts, "*.md.tmpl")
+	return render(w, "runbook.md.tmpl", procedure)
+}
+
+// WritePaths prints the table of migration paths, which links to a runbook for each procedure.
+func WritePaths(w io.Writer, procedures []manual.Procedure) error {
+	return render(w, "paths.md.tmpl", procedures)
+}
+
+func render[T any](w io.Writer, name string, data T) error {
+	var steps map[string]guidance
+	table, err := texts.ReadFile("text/steps.yaml")
+	if err = errors.Join(err, yaml.UnmarshalStrict(table, &steps)); err != nil {
+		return err
+	}
+	all, err := template.New("").Funcs(template.FuncMap{
+		"text": escape, "some": kube.Some, "concat": slices.Concat[[]manual.Step],
+		"code": func(code string) string {
+			return "    " + strings.ReplaceAll(strings.ReplaceAll(code, "\r", " "), "\n", "\n    ")
+		},
+		"guidance": func(step string) (guidance, error) {
+			if steps[step].OnFailure == "" {
+				return guidance{}, fmt.Errorf("the runbook does not say what to do when step %s fails", step)
+			}
+			return steps[step], nil
+		},
+	}).ParseFS(texts, "text/*.tmpl")
 	if err != nil {
 		return err
 	}
-	runbook := all.Lookup(procedure.From + "-to-" + procedure.To + ".md.tmpl")
-	if runbook == nil {
-		return fault.Usage("there is no runbook from %s to %s; \"migrate plan\" lists the steps", procedure.From, procedure.To)
-	}
-	return runbook.Execute(w, procedure)
+	return all.ExecuteTemplate(w, name, data)
+}
+
+var markup = regexp.MustCompile("[\\\\`*<>\\[\\]|&]")
+
+// escape keeps a name from the cluster plain text on the page.
+func escape(text string) string {
+	return markup.ReplaceAllString(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "), `\$0`)
 }

@@ -59,9 +59,17 @@ type Record struct {
 	// Step is the one under way, and Error what stopped it.
 	Step  string `json:"step,omitempty"`
 	Error string `json:"error,omitempty"`
+	// ActionNeeded is what that step has asked of the user, if the run is paused for that.
+	ActionNeeded *Action `json:"actionNeeded,omitempty"`
 
 	StartedAt time.Time `json:"startedAt"`
 	UpdatedAt time.Time `json:"updatedAt"`
+}
+
+// Action is a change for the user to make, with the exact lines to type or to put in a file.
+type Action struct {
+	Text string `json:"text"`
+	Code string `json:"code,omitempty"`
 }
 
 // Open reports whether there is a run that has not ended.

@@ -1,16 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/manual"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/probe"
 	"example.com/cni-migrate/migrate"
+	"example.com/cni-migrate/providers"
 	"example.com/cni-migrate/runbooks"
 	"example.com/cni-migrate/state"
 )
@@ -29,8 +37,8 @@ type session struct {
 
 func commands() []command {
 	return []command{{
-		name: "plan", usage: "say what was found, what blocks and what start would do", flags: requestFlags, run: connected(runPlan),
-		description: "Makes no write. What only a node can tell is read by start, before it changes anything.",
+		name: "plan", usage: "say what was found, what blocks and what start would do", flags: slices.Concat([]string{"filename", "inspect-nodes"}, requestFlags), run: connected(runPlan),
+		description: "Makes no write, unless it inspects the nodes. With -f it needs no cluster. Exits with 3 if anything blocks.",
 	}, {
 		name: "start", usage: "check, prepare and move every node", flags: requestFlags, run: connected(runStart),
 		description: "Ends in the phase migrated. The old plugin still runs then, so the way back is open.",
@@ -50,7 +58,7 @@ func commands() []command {
 	}, {
 		name: "verify", usage: "prove the network with real traffic", flags: []string{"node"}, run: connected(runVerify),
 	}, {
-		name: "runbook", usage: "print the procedure as Markdown", flags: []string{"from", "to", "switch"}, run: runRunbook,
+		name: "runbook", usage: "print this cluster's runbook as Markdown", flags: slices.Concat([]string{"filename", "installer"}, requestFlags), run: runRunbook,
 	}, {
 		name: "bridge", usage: "keep policy enforced across both networks, until stopped",
 		run: connected(func(ctx context.Context, _ session, engine *migrate.Engine) error { return engine.Bridge(ctx) }),
@@ -59,6 +67,10 @@ func commands() []command {
 
 func connected(run func(context.Context, session, *migrate.Engine) error) func(context.Context, session) error {
 	return func(ctx context.Context, s session) error {
+		if s.request.Files != nil {
+			s.request.Files.Stdin = s.in
+			return run(ctx, s, &migrate.Engine{Providers: knownProviders()})
+		}
 		cluster, err := kube.Connect(ctx, s.kubeconfig, s.context, s.timeout)
 		if err != nil {
 			return err
@@ -78,12 +90,19 @@ func runPlan(ctx context.Context, s session, engine *migrate.Engine) error {
 	if err != nil {
 		return err
 	}
-	refusal := proposal.Refusal()
+	refusal, verdict := proposal.Refusal(), "Nothing blocks. Next: "
+	if proposal.Next = s.repeat("start", proposal.PodCIDRs); refusal != nil {
+		proposal.Next, verdict = s.repeat("plan", nil), "Mend or waive what blocks. Next: "
+	} else if s.request.Files != nil {
+		verdict = "Nothing in these files blocks. Next, against the cluster: "
+	}
 	s.print(proposal, func() {
-		writeProposal(s.out, proposal, engine.Cluster.Server())
-		if refusal == nil {
-			writeLines(s.out, fmt.Sprintf("Nothing blocks. Next, with the same flags: migrate start --from %s --to %s", s.request.From, s.request.To))
+		if s.request.Files != nil {
+			writeProposal(s.out, proposal, "saved in "+s.request.Files.String())
+		} else {
+			writeProposal(s.out, proposal, engine.Cluster.Server())
 		}
+		writeLines(s.out, verdict+proposal.Next)
 	})
 	return refusal
 }
@@ -124,6 +143,9 @@ func runCleanup(ctx context.Context, s session, engine *migrate.Engine) error {
 // conclude prints where a command has left the run. Once that is complete, stdout holds only the values
 // to keep, so that it can go straight to a file.
 func (s session) conclude(ctx context.Context, engine *migrate.Engine, err error) error {
+	if action, needed := errors.AsType[providers.ActionNeeded](err); needed {
+		writeLines(s.err, append(noteLines("A change is needed that only you can make", []manual.Note{action.Note}), "")...)
+	}
 	if err != nil {
 		return err
 	}
@@ -187,10 +209,30 @@ func runVerify(ctx context.Context, s session, engine *migrate.Engine) error {
 	return nil
 }
 
-func runRunbook(_ context.Context, s session) error {
-	procedure, err := migrate.Describe(knownProviders(), s.request.From, s.request.To, s.request.Switch)
+// runRunbook prints a general runbook if one is named, or if there is no cluster to look at.
+func runRunbook(ctx context.Context, s session) error {
+	if s.installer == "" {
+		err := connected(func(ctx context.Context, s session, engine *migrate.Engine) error {
+			procedure, err := engine.Procedure(ctx, s.request)
+			if err != nil {
+				return err
+			}
+			return runbooks.Write(s.out, procedure)
+		})(ctx, s)
+		if !errors.Is(err, kube.ErrNoKubeconfig) {
+			return err
+		}
+		zerolog.Ctx(ctx).Warn().Msg("found no kubeconfig, so this is the general runbook for plain manifests; see -f and --installer")
+	}
+	procedures, err := migrate.Procedures(knownProviders(), s.request)
 	if err != nil {
 		return err
 	}
-	return runbooks.Write(s.out, procedure)
+	var names []string
+	for _, procedure := range procedures {
+		if names = append(names, procedure.Name()); procedure.Name() == cmp.Or(s.installer, string(plan.Manifests)) {
+			return runbooks.Write(s.out, procedure)
+		}
+	}
+	return fault.Usage("--installer cannot be %q; pass one of %s", s.installer, strings.Join(names, ", "))
 }

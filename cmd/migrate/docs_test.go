@@ -2,16 +2,19 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/migrate"
 	"example.com/cni-migrate/runbooks"
@@ -20,18 +23,18 @@ import (
 var update = flag.Bool("update", false, "rewrite the generated parts of the docs")
 
 func TestGeneratedDocsAreCurrent(t *testing.T) {
-	procedure, err := migrate.Describe(knownProviders(), "calico", "cilium", plan.SwitchAll)
-	var runbook bytes.Buffer
-	if err != nil || runbooks.Write(&runbook, procedure) != nil {
+	procedures, err := migrate.Procedures(knownProviders(), migrate.Request{From: "calico", To: "cilium", Switch: plan.SwitchAll})
+	if err != nil {
 		t.Fatal(err)
 	}
+	expectRunbooks(t, procedures)
+	procedure := procedures[0]
 	checks := "| Check | Severity | Can be waived | What it finds | Remedy |\n|---|---|---|---|---|\n"
 	for _, c := range procedure.Checks {
 		checks += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", c.Name, c.Severity, map[bool]string{true: "yes", false: "no"}[c.Waivable], c.Message, c.Remedy)
 	}
 	diagram := func(text string) string { return "```mermaid\n" + strings.TrimSpace(text) + "\n```\n" }
 	for _, part := range []struct{ file, name, text string }{
-		{"runbook.md", "runbook", runbook.String()},
 		{"checks.md", "checks", checks},
 		{"how-it-works.md", "run", diagram(procedure.RunDiagram)},
 		{"how-it-works.md", "node", diagram(procedure.NodeDiagram)},
@@ -51,6 +54,30 @@ func TestGeneratedDocsAreCurrent(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func expectRunbooks(t *testing.T, procedures []manual.Procedure) {
+	pages := map[string]*bytes.Buffer{"README.md": {}}
+	err := runbooks.WritePaths(pages["README.md"], procedures)
+	for _, procedure := range procedures {
+		pages[procedure.Name()+".md"] = &bytes.Buffer{}
+		err = errors.Join(err, runbooks.Write(pages[procedure.Name()+".md"], procedure))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, page := range pages {
+		path := "../../runbooks/" + name
+		if *update {
+			err = os.WriteFile(path, page.Bytes(), 0o600)
+		}
+		if current, _ := os.ReadFile(path); err != nil || string(current) != page.String() {
+			t.Errorf("%s is stale (%v); run \"make docs\"", path, err)
+		}
+	}
+	if all, _ := filepath.Glob("../../runbooks/*.md"); len(all) != len(pages) {
+		t.Errorf("runbooks holds %v, which is more than is generated", all)
 	}
 }
 

@@ -3,13 +3,16 @@ package main
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/saved"
 	"example.com/cni-migrate/migrate"
 	"example.com/cni-migrate/providers"
 )
@@ -25,8 +28,8 @@ func allFlags(hidden bool) []cli.Flag {
 	text := func(name, value, usage string, aliases ...string) cli.Flag {
 		return &cli.StringFlag{Name: name, Value: value, Usage: usage, Aliases: aliases, Hidden: hidden}
 	}
-	list := func(name, usage string) cli.Flag {
-		return &cli.StringSliceFlag{Name: name, Usage: usage, Hidden: hidden, KeepSpace: true}
+	list := func(name, usage string, aliases ...string) cli.Flag {
+		return &cli.StringSliceFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: hidden, KeepSpace: true}
 	}
 	toggle := func(name, usage string, aliases ...string) cli.Flag {
 		return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: hidden, DisableDefaultText: true}
@@ -43,6 +46,9 @@ func allFlags(hidden bool) []cli.Flag {
 
 		text("from", "calico", "the `PLUGIN` to leave"),
 		text("to", "cilium", "the `PLUGIN` to move to"),
+		list("filename", "read saved objects from `FILE|DIR|-`, and not from the cluster", "f"),
+		toggle("inspect-nodes", "also read what only a node can tell, through a short-lived privileged pod on each"),
+		text("installer", "", "print the general runbook for the installer of this `NAME`"),
 		list("pod-cidr", "the new pod `RANGE` (default: a free one)"),
 		text("chart", "", "the new plugin's chart, as `PATH|URL|oci://REF` (default: the official one)"),
 		text("chart-version", "", "the chart's `VERSION`"),
@@ -91,7 +97,7 @@ type options struct {
 	request                    migrate.Request
 	nodes                      []string
 	watch, dryRun              bool
-	export                     string
+	export, installer          string
 }
 
 // line reads flags from both sides of the command's name. The later side wins, and lists add up.
@@ -137,7 +143,7 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 		kubeconfig: l.text("kubeconfig"), context: l.text("context"), state: l.text("state"),
 		json: l.text("output") == "json", yes: l.toggle("yes"), verbose: l.toggle("verbose"),
 		timeout: l.side("timeout").Duration("timeout"), leaseDuration: l.side("lease-duration").Duration("lease-duration"),
-		nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"),
+		nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"), installer: l.text("installer"),
 		request: migrate.Request{
 			From: l.text("from"), To: l.text("to"), Switch: plan.Switch(l.text("switch")), OnFailure: plan.OnFailure(l.text("on-failure")),
 			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"), ValuesFiles: l.list("values"), Set: l.list("set")},
@@ -145,6 +151,10 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 				Waivers: l.list("waive"), BridgeImage: l.text("image")},
 		},
 	}
+	if paths := l.list("filename"); len(paths) > 0 {
+		o.request.Files = &saved.Source{Paths: paths}
+	}
+	o.request.InspectNodes = l.toggle("inspect-nodes")
 	var err error
 	if o.request.PodCIDRs, err = readRanges(l.list("pod-cidr")); err != nil {
 		return o, err
@@ -182,6 +192,8 @@ func (o options) validate(l line) error {
 		return fault.Usage("--max-unavailable cannot be %q; %w", pace.Window, pace.Window.Validate())
 	case strings.ContainsAny(pace.BridgeImage, " \t\n"):
 		return fault.Usage("--image cannot be %q; pass a reference such as registry.example/migrate:v1", pace.BridgeImage)
+	case o.request.Files != nil && (o.request.InspectNodes || o.installer != ""):
+		return fault.Usage("-f goes with neither --inspect-nodes nor --installer; leave one out")
 	case o.timeout < time.Second:
 		return fault.Usage("--timeout cannot be %s; pass 1s or more", o.timeout)
 	case o.leaseDuration < time.Second || o.leaseDuration%time.Second != 0:
@@ -189,4 +201,38 @@ func (o options) validate(l line) error {
 	}
 	// Providers and waivers are judged before a cluster is looked for, so that a typo gets its own message.
 	return migrate.Validate(knownProviders(), o.request)
+}
+
+// repeat returns a command line with this one's flags. It leaves to the user those that may hold a credential.
+func (o options) repeat(command string, ranges []string) string {
+	r := o.request
+	words := []string{"migrate", command, "--from", r.From, "--to", r.To}
+	add := func(flag, unless string, values ...string) {
+		for _, value := range values {
+			if value != unless {
+				words = append(words, flag, value)
+			}
+		}
+	}
+	if r.Files != nil && command != "start" {
+		add("-f", "", r.Files.Paths...)
+	}
+	// A range that was chosen from files may not suit the cluster.
+	if ranges == nil || r.Files != nil {
+		ranges = plan.Network{CIDRs: r.PodCIDRs}.Ranges()
+	}
+	add("--kubeconfig", "", o.kubeconfig)
+	add("--context", "", o.context)
+	add("--pod-cidr", "", ranges...)
+	add("--switch", string(plan.SwitchAll), string(r.Switch))
+	add("--on-failure", string(plan.Stop), string(r.OnFailure))
+	add("--max-unavailable", "", string(r.Window))
+	add("--stop-after", "0", strconv.Itoa(r.StopAfter))
+	add("--image", "", r.BridgeImage)
+	add("--waive", "", r.Waivers...)
+	add("--chart-version", "", r.Install.ChartVersion)
+	if r.Install.Chart != "" || len(r.Install.ValuesFiles)+len(r.Install.Set) > 0 {
+		return manual.Command(words...) + " # and your --chart, --values and --set"
+	}
+	return manual.Command(words...)
 }

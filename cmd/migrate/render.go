@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/migrate"
 	"example.com/cni-migrate/state"
 )
@@ -39,12 +41,9 @@ func writeLines(w io.Writer, lines ...string) {
 }
 
 func writeProposal(w io.Writer, p migrate.Proposal, server string) {
-	lines := []string{p.Action + ".", "",
-		"  Cluster\t" + server,
-		fmt.Sprintf("  From\t%s, pods in %s", p.From, strings.Join(p.OldCIDRs, ", ")),
-		fmt.Sprintf("  To\t%s, pods in %s", p.To, strings.Join(p.PodCIDRs, ", "))}
-	if len(p.Nodes) > 0 {
-		lines = append(lines, "  Nodes\t"+kube.Some(p.Nodes))
+	lines := []string{p.Action + ".", "", "  Cluster\t" + server}
+	for _, fact := range p.Facts() {
+		lines = append(lines, "  "+fact.Name+"\t"+fact.Value)
 	}
 	if len(p.Deletes) > 0 {
 		lines = append(lines, fmt.Sprintf("  Deletes\t%d objects, saved to a file first", len(p.Deletes)))
@@ -53,6 +52,8 @@ func writeProposal(w io.Writer, p migrate.Proposal, server string) {
 	for i, step := range p.Steps {
 		lines = append(lines, fmt.Sprintf("  %2d. %s\t%s", i+1, step.Name, step.Summary))
 	}
+	lines = slices.Concat(lines, noteLines("Before you start", p.Advice.Before),
+		noteLines("Cleanup will stop and ask for this; do not do it sooner", p.Advice.During), noteLines("Afterwards", p.Advice.After))
 	for _, finding := range p.Findings {
 		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(string(finding.Severity)), finding.Check, finding.Message))
 		for _, object := range finding.Objects[:min(len(finding.Objects), longestList)] {
@@ -64,6 +65,20 @@ func writeProposal(w io.Writer, p migrate.Proposal, server string) {
 		lines = append(lines, "  Remedy: "+finding.Remedy)
 	}
 	writeLines(w, append(lines, "")...)
+}
+
+func noteLines(title string, notes []manual.Note) []string {
+	if len(notes) == 0 {
+		return nil
+	}
+	lines := []string{"", title + ":"}
+	for _, note := range notes {
+		lines = append(lines, "  "+note.Text)
+		for line := range strings.Lines(note.Code) {
+			lines = append(lines, "      "+strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return lines
 }
 
 func writeStatus(w io.Writer, s migrate.Status) {
@@ -93,6 +108,9 @@ func writeStatus(w io.Writer, s migrate.Status) {
 		lines = append(lines, nodeLines(s.Nodes)...)
 	}
 	add("Next", s.Next)
+	if s.ActionNeeded != nil {
+		lines = append(lines, noteLines("But first", []manual.Note{manual.Note(*s.ActionNeeded)})...)
+	}
 	writeLines(w, lines...)
 }
 

@@ -3,7 +3,10 @@ package check
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,6 +23,9 @@ const (
 	Warn  Severity = "warn"
 	Info  Severity = "info"
 )
+
+// NotChecked is the finding that names the checks which lacked data.
+const NotChecked = "not-checked"
 
 // Input is all that a check may look at.
 type Input struct {
@@ -39,11 +45,19 @@ type Check struct {
 	BeforeCleanup bool
 	Message       string
 	Remedy        string
-	// Find returns the objects that trip the check. It is nil for a hazard that shows only during a run.
-	Find func(Input) []string
+	// Needs are the kinds without which the check may miss something. Their lack must never trip it.
+	Needs Needs
+	// Find returns what trips the check. It is nil for a hazard that shows only during a run.
+	Find func(Input) []Hit
 }
 
-// Finding is a check that was tripped.
+// Needs are kinds of data.
+type Needs = []inventory.Kind
+
+// Hit is an object that trips a check. Detail adds to the check's message, and Remedy replaces the check's.
+type Hit struct{ Object, Detail, Remedy string }
+
+// Finding is a check that was tripped, by all its objects that did so in the same way.
 type Finding struct {
 	Check    string   `json:"check"`
 	Severity Severity `json:"severity"`
@@ -57,31 +71,63 @@ type Finding struct {
 func Run(checks []Check, in Input) []Finding {
 	findings := []Finding{}
 	for _, c := range checks {
-		if c.Find == nil {
-			continue
-		}
-		open := Finding{Check: c.Name, Severity: c.Severity, Message: c.Message, Remedy: c.Advice()}
-		waived := Finding{Check: c.Name, Severity: Info, Message: c.Message, Remedy: "waived", Waived: true}
-		objects := c.Find(in)
-		slices.Sort(objects)
-		for _, object := range slices.Compact(objects) {
-			if c.Waivable && in.Plan.Waivers.Cover(c.Name, object) {
-				waived.Objects = append(waived.Objects, object)
-			} else {
-				open.Objects = append(open.Objects, object)
-			}
-		}
-		for _, finding := range []Finding{open, waived} {
-			if len(finding.Objects) > 0 {
-				findings = append(findings, finding)
-			}
+		if c.Find != nil {
+			findings = append(findings, c.findings(c.Find(in), in.Plan.Waivers)...)
 		}
 	}
 	order := []Severity{Block, Warn, Info}
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))
 	})
+	return append(findings, unchecked(checks, in)...)
+}
+
+func (c Check) findings(hits []Hit, waivers plan.Waivers) []Finding {
+	slices.SortFunc(hits, func(a, b Hit) int {
+		return cmp.Or(cmp.Compare(a.Detail, b.Detail), cmp.Compare(a.Remedy, b.Remedy), cmp.Compare(a.Object, b.Object))
+	})
+	var findings []Finding
+	for _, hit := range slices.Compact(hits) {
+		particular := c
+		particular.Remedy = cmp.Or(hit.Remedy, c.Remedy)
+		finding := Finding{Check: c.Name, Severity: c.Severity, Message: c.Message, Remedy: particular.Advice()}
+		if hit.Detail != "" {
+			finding.Message += ": " + hit.Detail
+		}
+		if c.Waivable && waivers.Cover(c.Name, hit.Object) {
+			finding.Severity, finding.Remedy, finding.Waived = Info, "waived", true
+		}
+		i := slices.IndexFunc(findings, func(f Finding) bool { return f.Message == finding.Message && f.Remedy == finding.Remedy })
+		if i < 0 {
+			i, findings = len(findings), append(findings, finding)
+		}
+		findings[i].Objects = append(findings[i].Objects, hit.Object)
+	}
 	return findings
+}
+
+// unchecked keeps a check that lacked data from passing in silence.
+func unchecked(checks []Check, in Input) []Finding {
+	lacking := map[inventory.Kind][]string{}
+	for _, c := range checks {
+		for _, kind := range c.Needs {
+			if in.Lacks(kind) {
+				lacking[kind] = append(lacking[kind], c.Name)
+			}
+		}
+	}
+	files := Finding{Check: NotChecked, Severity: Info,
+		Message: "the files hold no object of these kinds, so these checks could not be made in full",
+		Remedy:  "unless the cluster has none either, save them too, or run \"migrate plan\" against the cluster"}
+	for _, kind := range slices.Sorted(maps.Keys(lacking)) {
+		if kind != inventory.HostFacts {
+			files.Objects = append(files.Objects, fmt.Sprintf("no %s: %s", kind, strings.Join(lacking[kind], ", ")))
+		}
+	}
+	hosts := Finding{Check: NotChecked, Severity: Info, Objects: lacking[inventory.HostFacts],
+		Message: "these checks need what only a node can tell, and no node was inspected",
+		Remedy:  "start makes them before it changes anything, and so does \"migrate plan --inspect-nodes\""}
+	return slices.DeleteFunc([]Finding{files, hosts}, func(f Finding) bool { return len(f.Objects) == 0 })
 }
 
 // Advice returns the remedy, with the waiver if one would help.
@@ -99,34 +145,5 @@ func Blocking(findings []Finding) []Finding {
 
 // General returns the checks that hold whatever the plugins are.
 func General() []Check {
-	return slices.Concat(clusterChecks(), rangeChecks(), hostChecks(), workloadChecks())
-}
-
-// Where names the items for which trips is true.
-func Where[T any](items []T, name func(T) string, trips func(T) bool) []string {
-	var names []string
-	for _, item := range items {
-		if trips(item) {
-			names = append(names, name(item))
-		}
-	}
-	return names
-}
-
-// When returns the object if the check is tripped.
-func When(tripped bool, object string) []string {
-	if tripped {
-		return []string{object}
-	}
-	return nil
-}
-
-// Nodes names the nodes for which trips is true.
-func (in Input) Nodes(trips func(*corev1.Node) bool) []string {
-	return Where(in.Inventory.Nodes, (*corev1.Node).GetName, trips)
-}
-
-// Workloads names the workloads with a pod or pod template for which trips is true.
-func (in Input) Workloads(trips func(inventory.Template) bool) []string {
-	return Where(in.Templates(), func(t inventory.Template) string { return t.Workload }, trips)
+	return slices.Concat(clusterChecks(), rangeChecks(), hostChecks(), workloadChecks(), budgetChecks(), webhookChecks())
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -15,6 +16,7 @@ import (
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/checktest"
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/plan"
 )
 
@@ -48,7 +50,7 @@ func daemonSet(image string) change {
 
 func proxyMode(mode string) change {
 	return func(in check.Input) {
-		in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap](`{metadata: {name: kube-proxy}, data: {config.conf: "ipvs: {}\nmode: `+mode+`"}}`))
+		in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap](`{metadata: {namespace: kube-system, name: kube-proxy}, data: {config.conf: "ipvs: {}\nmode: `+mode+`"}}`))
 	}
 }
 
@@ -79,16 +81,53 @@ func chained(plugin string) change {
 	return checktest.OnHost(func(f *host.Facts) { f.Chained = []host.Plugin{{"type": json.RawMessage(`"` + plugin + `"`)}} })
 }
 
-func both(changes ...change) change {
+func proxyRange(cidr string) change {
 	return func(in check.Input) {
-		for _, change := range changes {
-			change(in)
-		}
+		in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap](`{metadata: {namespace: kube-system, name: kube-proxy}, data: {config.conf: "clusterCIDR: `+cidr+`"}}`))
+	}
+}
+
+func trusts(ranges string) change {
+	return func(in check.Input) {
+		in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap](`{metadata: {namespace: shop, name: db}, data: {hosts: "`+ranges+`"}}`))
+	}
+}
+
+func clusterCIDR(spec string) change {
+	return func(in check.Input) {
+		in.Inventory.Nodes[0].Spec.PodCIDRs = []string{"10.1.2.0/24"}
+		in.ClusterCIDRs = append(in.ClusterCIDRs, *checktest.Parse[inventory.ClusterCIDR]("{metadata: {name: c}, spec: " + spec + "}"))
+	}
+}
+
+func limit(rule string) change {
+	return func(in check.Input) {
+		in.Budgets = append(in.Budgets, checktest.Parse[policyv1.PodDisruptionBudget]("{metadata: {namespace: shop, name: b}, spec: {selector: {}, "+rule+"}}"))
+	}
+}
+
+func webhook(resource, fields string) change {
+	return func(in check.Input) {
+		in.Validating = append(in.Validating, checktest.Parse[admissionv1.ValidatingWebhookConfiguration](
+			"{metadata: {name: w}, webhooks: [{clientConfig: {service: {}}, rules: [{apiGroups: [''], operations: [CREATE], resources: ["+resource+"]}], "+fields+"}]}"))
+	}
+}
+
+func localVolume(node string) change {
+	return func(in check.Input) {
+		in.Pods[0].Spec.Volumes = []corev1.Volume{*checktest.Parse[corev1.Volume]("persistentVolumeClaim: {claimName: data}")}
+		in.Volumes = append(in.Volumes, checktest.Parse[corev1.PersistentVolume](`spec: {claimRef: {namespace: shop, name: data},
+			nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [`+node+`]}]}]}}}`))
 	}
 }
 
 func TestGeneralChecks(t *testing.T) {
-	onHost, nothing := checktest.OnHost, checktest.Nothing
+	onHost, nothing, both := checktest.OnHost, checktest.Nothing, checktest.Both
+	ownedBy := func(kind string) change { return pod(func(p *corev1.Pod) { p.OwnerReferences[0].Kind = kind }) }
+	finalizer := func(name string) change { return pod(func(p *corev1.Pod) { p.Finalizers = []string{name} }) }
+	files := func(notes ...string) change {
+		return func(in check.Input) { in.Files = &inventory.Files{Notes: notes} }
+	}
 	bare, finished := pod(func(p *corev1.Pod) { p.OwnerReferences = nil }), pod(func(p *corev1.Pod) { p.Status.Phase = corev1.PodSucceeded })
 	job := pod(func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "Job" })
 	emptyDir := pod(func(p *corev1.Pod) {
@@ -139,6 +178,27 @@ func TestGeneralChecks(t *testing.T) {
 		checktest.Trips("do-not-disrupt", "shop/web", safeToEvict("false"), safeToEvict("true")),
 		checktest.Trips("budget-never-allows", "shop/b", budgets("expectedPods: 2, desiredHealthy: 2", "web"), budgets("expectedPods: 2, desiredHealthy: 1", "web")),
 		checktest.Trips("budgets-overlap", "shop/web", budgets("", "web", "web"), budgets("", "web", "db")),
+		checktest.Trips("budget-never-allows", "shop/b", limit("maxUnavailable: 0%"), limit("maxUnavailable: 1%")),
+		checktest.Trips("budget-never-allows", "shop/b", limit("minAvailable: 51%"), limit("minAvailable: 50%")),
+		checktest.Trips("budget-never-allows", "shop/b", limit(""), limit("minAvailable: 0")),
+		checktest.Trips("budget-never-allows", "shop/b", both(ownedBy("DaemonSet"), limit("maxUnavailable: 1")), both(ownedBy("DaemonSet"), limit("minAvailable: 1"))),
+		checktest.Trips("budget-used-up", "shop/b", budgets("expectedPods: 2, desiredHealthy: 1", "web"), budgets("expectedPods: 2, desiredHealthy: 1, disruptionsAllowed: 1", "web")),
+		checktest.Trips("kube-proxy-masquerades", "kube-system/kube-proxy", proxyRange("10.244.0.0/16"), proxyRange("10.244.0.0/15")),
+		checktest.Trips("files-left-out", "a note", files("a note"), files()),
+		checktest.Trips("old-range-named", "ConfigMap shop/db", trusts("host all 10.244.0.0/16 md5"), trusts("10.244.0.0/16,10.245.0.0/16")),
+		checktest.Trips("cidr-overlap", "10.244.0.0/14 (ClusterCIDR c)", clusterCIDR("{ipv4: 10.244.0.0/14}"), clusterCIDR("{ipv4: 10.244.0.0/16}")),
+		checktest.Trips("node-pod-cidr-unmatched", "n1", clusterCIDR("{ipv4: 10.2.0.0/16}"), clusterCIDR("{ipv4: 10.1.0.0/16}")),
+		checktest.Trips("node-pod-cidr-unmatched", "n1", clusterCIDR("{ipv4: 10.1.0.0/16, nodeSelector: {nodeSelectorTerms: [{matchExpressions: [{key: gpu, operator: Exists}]}]}}"), clusterCIDR("{ipv4: 10.1.0.0/16, nodeSelector: {}}")),
+		checktest.Trips("node-without-pod-cidr", "n1", nothing, clusterCIDR("{}")),
+		checktest.Trips("networkd-foreign-rules", "n2", onHost(func(f *host.Facts) { f.NetworkdPrunes = true }), nothing),
+		checktest.Trips("iptables-backend-mix", "n2", onHost(func(f *host.Facts) { f.ProxyBackends = []string{"a", "b"} }), onHost(func(f *host.Facts) { f.ProxyBackends = []string{"b"} })),
+		checktest.Trips("chained-plugins", "x/z", daemonSet("istio/install-cni"), daemonSet("istio/ztunnel")),
+		checktest.Trips("single-node", "n2", cordoned, nothing),
+		checktest.Trips("pod-finalizers", "shop/web", finalizer("example.com/hold"), finalizer("batch.kubernetes.io/job-tracking")),
+		checktest.Trips("webhook-deadlock", "w", webhook("pods", ""), webhook("pods", "namespaceSelector: {matchLabels: {injection: enabled}}")),
+		checktest.Trips("eviction-webhooks", "w", webhook("pods/eviction", ""), webhook("pods/exec", "")),
+		checktest.Trips("downtime", "shop/web", localVolume("n1"), localVolume("n1, n2")),
+		checktest.Trips("downtime", "shop/web", ownedBy("DaemonSet"), ownedBy("StatefulSet")),
 		checktest.Trips("downtime", "shop/web", finished, nothing),
 		checktest.Trips("stranded-pods", "shop/web", both(cordoned, shuns("web")), both(cordoned, shuns("db"))),
 		checktest.Trips("stranded-pods", "shop/web", both(cordoned, pod(func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelHostname: "n1"} })), cordoned),
@@ -146,7 +206,7 @@ func TestGeneralChecks(t *testing.T) {
 }
 
 func TestWaiversCoverOnlyWhatTheyName(t *testing.T) {
-	trips := func(check.Input) []string { return []string{"b", "a", "a"} }
+	trips := func(check.Input) []check.Hit { return check.All([]string{"b", "a", "a"}) }
 	in := checktest.Sound()
 	in.Plan.Waivers = plan.Waivers{"risk=a", "wall"}
 	got := check.Run([]check.Check{

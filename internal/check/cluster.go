@@ -1,13 +1,14 @@
 package check
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
@@ -30,79 +31,88 @@ var managedServiceLabels = []string{
 
 func clusterChecks() []Check {
 	return []Check{{
-		Name: "managed-service", Severity: Block,
+		Name: "managed-service", Severity: Block, Needs: Needs{inventory.Nodes},
 		Message: "a provider manages these nodes, and with them the pod network",
 		Remedy:  "use the provider's own way of changing the plugin",
-		Find: func(in Input) []string {
-			return in.Nodes(func(node *corev1.Node) bool {
+		Find: func(in Input) []Hit {
+			return append(in.Nodes(func(node *corev1.Node) bool {
 				return slices.ContainsFunc(managedServiceLabels, func(key string) bool { return node.Labels[key] != "" })
-			})
+			}), When(slices.ContainsFunc(in.CRDs, func(r schema.GroupResource) bool { return r.Group == "networking.gke.io" }), "GKE")...)
 		},
 	}, {
-		Name: "windows-nodes", Severity: Block,
+		Name: "windows-nodes", Severity: Block, Needs: Needs{inventory.Nodes},
 		Message: "only Linux nodes can be moved; others would be left with no network",
 		Remedy:  "remove these nodes from the cluster first",
-		Find: func(in Input) []string {
+		Find: func(in Input) []Hit {
 			return in.Nodes(func(node *corev1.Node) bool {
-				system := node.Labels[corev1.LabelOSStable]
+				system := cmp.Or(node.Labels[corev1.LabelOSStable], node.Status.NodeInfo.OperatingSystem)
 				return system != "" && system != "linux"
 			})
 		},
 	}, {
-		Name: "unhealthy-nodes", Severity: Block,
+		Name: "unhealthy-nodes", Severity: Block, Needs: Needs{inventory.Nodes},
 		Message: "these nodes are not Ready or report no IPv4 address, so no rollout could finish",
 		Remedy:  "repair or delete them",
-		Find: func(in Input) []string {
+		Find: func(in Input) []Hit {
 			return in.Nodes(func(node *corev1.Node) bool {
 				_, addressed := pods.NodeAddress(node)
+				if in.Files != nil { // a Node that was written by hand has no status
+					return len(node.Status.Conditions) > 0 && !pods.NodeReady(node) || len(node.Status.Addresses) > 0 && !addressed
+				}
 				return !pods.NodeReady(node) || !addressed
 			})
 		},
 	}, {
-		Name: "full-nodes", Severity: Block, Waivable: true,
+		Name: "full-nodes", Severity: Block, Waivable: true, Needs: Needs{inventory.Nodes, inventory.Pods},
 		Message: "these nodes are too near their limit of pods to take an agent, a helper and probes",
 		Remedy:  "move six pods off each or raise the kubelet's maxPods",
 		Find:    fullNodes,
 	}, {
-		Name: "dual-stack", Severity: Block,
+		Name: "dual-stack", Severity: Block, Needs: Needs{inventory.Services, inventory.Pods},
 		Message: "IPv6 is in use, and moved pods would lose it",
 		Remedy:  "only IPv4 clusters are supported",
 		Find:    ipv6Users,
 	}, {
-		Name: "multus", Severity: Block,
+		Name: "multus", Severity: Block, Needs: Needs{inventory.DaemonSets},
 		Message: "Multus would go on delegating to the old plugin",
 		Remedy:  "remove Multus first; it is not supported",
-		Find: func(in Input) []string {
-			var found []string
-			for _, set := range in.DaemonSets {
-				if slices.ContainsFunc(set.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
-					return strings.Contains(c.Image, "multus")
-				}) {
-					found = append(found, pods.Name(set))
-				}
-			}
-			return found
+		Find: func(in Input) []Hit {
+			return append(in.DaemonSetsOf("multus"), in.Workloads(func(t inventory.Template) bool {
+				return t.Meta.Annotations["k8s.v1.cni.cncf.io/networks"] != ""
+			})...)
 		},
 	}, {
-		Name: "kube-proxy-ipvs", Severity: Block,
+		Name: "kube-proxy-ipvs", Severity: Block, Needs: Needs{inventory.HostFacts},
 		Message: "kube-proxy runs in IPVS mode, where the two plugins' packet marks collide",
 		Remedy:  "switch kube-proxy to iptables mode, and delete the link kube-ipvs0 or reboot",
-		Find: func(in Input) []string {
-			var config struct {
-				Mode string `json:"mode"`
-			}
-			if found := in.ConfigMap("kube-proxy"); found != nil {
-				// A file that cannot be read is left to the nodes' own report.
-				_ = yaml.Unmarshal([]byte(found.Data["config.conf"]), &config)
-			}
-			return append(When(config.Mode == "ipvs", "kube-system/kube-proxy"),
+		Find: func(in Input) []Hit {
+			return append(When(in.KubeProxy().Mode == "ipvs", "kube-system/kube-proxy"),
 				in.HostsWhere(func(facts host.Facts) bool { return slices.Contains(facts.Links, "kube-ipvs0") })...)
 		},
 	}, {
-		Name: "name-taken", Severity: Block,
+		Name: "kube-proxy-masquerades", Severity: Warn, Waivable: true, Needs: Needs{inventory.ConfigMaps},
+		Message: "kube-proxy masquerades Service traffic from outside its clusterCIDR; the trial proves that policy still admits moved pods",
+		Remedy:  "after cleanup, make the new range its clusterCIDR",
+		Find: func(in Input) []Hit {
+			proxy := in.KubeProxy()
+			ranges := inventory.RangesIn(proxy.ClusterCIDR)
+			return Because("that is "+proxy.ClusterCIDR, When(len(ranges) > 0 && !slices.ContainsFunc(ranges, in.Plan.To.Overlaps), "kube-system/kube-proxy"))
+		},
+	}, {
+		Name: "files-left-out", Severity: Warn, Waivable: true,
+		Message: "some of what -f names was not used",
+		Remedy:  "see that nothing of it matters",
+		Find: func(in Input) []Hit {
+			if in.Files == nil {
+				return nil
+			}
+			return All(in.Files.Notes)
+		},
+	}, {
+		Name: "name-taken", Severity: Block, Needs: Needs{inventory.Namespaces},
 		Message: "the probes need this namespace, and it is someone else's",
 		Remedy:  "move its contents elsewhere and delete it",
-		Find: func(in Input) []string {
+		Find: func(in Input) []Hit {
 			return Where(in.Namespaces, (*corev1.Namespace).GetName, func(namespace *corev1.Namespace) bool {
 				return namespace.Name == mark.Name && namespace.Labels[mark.Component] == ""
 			})
@@ -111,7 +121,7 @@ func clusterChecks() []Check {
 		Name: BridgeOutlivesCommand, Severity: Block, Waivable: true,
 		Message: "pods keep starting on the old network, and while no migrate command runs, policy on the new one treats them as strangers",
 		Remedy:  "run the bridge in the cluster with --image REF",
-		Find: func(in Input) []string {
+		Find: func(in Input) []Hit {
 			return When(in.Plan.Switch == plan.SwitchPerNode && in.Plan.BridgeImage == "", "--switch per-node")
 		},
 	}, {
@@ -122,11 +132,11 @@ func clusterChecks() []Check {
 		Name: "bridge-in-command", Severity: Info,
 		Message: "the bridge runs inside this command: the cluster depends on the command staying alive during the trial, during a rollback, and while any node is rolled back",
 		Remedy:  "run it where it will not be cut off, or run the bridge in the cluster with --image REF",
-		Find:    func(in Input) []string { return When(in.Plan.BridgeImage == "", "no --image") },
+		Find:    func(in Input) []Hit { return When(in.Plan.BridgeImage == "", "no --image") },
 	}}
 }
 
-func fullNodes(in Input) []string {
+func fullNodes(in Input) []Hit {
 	running := map[string]int64{}
 	for _, pod := range in.Pods {
 		if !pods.Finished(pod) {
@@ -139,15 +149,15 @@ func fullNodes(in Input) []string {
 	})
 }
 
-func ipv6Users(in Input) []string {
-	var found []string
+func ipv6Users(in Input) []Hit {
+	var found []Hit
 	for _, cidr := range slices.Concat(in.Plan.From.CIDRs, in.Plan.To.CIDRs) {
 		found = append(found, When(cidr.Addr().Is6(), cidr.String())...)
 	}
 	for _, service := range in.Services {
 		// A headless Service with no selector lists both families in any cluster.
 		if service.Spec.ClusterIP != corev1.ClusterIPNone && slices.Contains(service.Spec.IPFamilies, corev1.IPv6Protocol) {
-			found = append(found, pods.Name(service))
+			found = append(found, Hit{Object: pods.Name(service)})
 		}
 	}
 	for _, pod := range in.Pods {

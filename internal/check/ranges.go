@@ -2,19 +2,27 @@ package check
 
 import (
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+
 	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 )
 
-// Claims returns every range that the new one must avoid.
+// Claims returns every range that the new one must avoid, other than the old plugin's pools.
 func (in Input) Claims() []inventory.Claim {
 	claims := in.Inventory.Claims()
-	for _, cidr := range in.Plan.From.CIDRs {
-		claims = append(claims, inventory.Claim{Range: cidr, By: "a pool of " + in.Plan.From.Plugin})
+	for _, cidr := range in.Plan.From.Reserved {
+		claims = append(claims, inventory.Claim{Range: cidr, By: "a node network or a range that " + in.Plan.From.Plugin + " knows of"})
 	}
 	return claims
 }
@@ -26,52 +34,52 @@ func rangeChecks() []Check {
 			strings.Join(in.Plan.To.Ranges(), ", "), blocks(in), in.Plan.To.NodeBits, len(in.Inventory.Nodes))
 	}
 	return []Check{{
-		Name: "cidr-overlap", Severity: Block, Waivable: true,
+		Name: "cidr-overlap", Severity: Block, Waivable: true, Needs: Needs{inventory.Nodes, inventory.Services, inventory.HostFacts},
 		Message: "the new pod range overlaps addresses in use",
 		Remedy:  "leave out --pod-cidr to have a free range chosen",
-		Find: func(in Input) []string {
-			return Where(in.Inventory.Claims(),
+		Find: func(in Input) []Hit {
+			return Where(in.Claims(),
 				func(c inventory.Claim) string { return fmt.Sprintf("%s (%s)", c.Range, c.By) },
 				func(c inventory.Claim) bool {
-					return in.Plan.To.Overlaps(c.Range) && !in.Plan.From.Contains(c.Range.Addr())
+					return in.Plan.To.Overlaps(c.Range) && !in.Plan.From.Covers(c.Range)
 				})
 		},
 	}, {
 		Name: "cidr-reused", Severity: Block,
 		Message: "the new pod range overlaps the old one, and addresses are what tells the two networks apart",
 		Remedy:  "leave out --pod-cidr to have a free range chosen",
-		Find: func(in Input) []string {
-			var found []string
+		Find: func(in Input) []Hit {
+			var found []Hit
 			for _, cidr := range in.Plan.From.CIDRs {
 				found = append(found, When(in.Plan.To.Overlaps(cidr), cidr.String())...)
 			}
 			return found
 		},
 	}, {
-		Name: "cidr-too-small", Severity: Block,
+		Name: "cidr-too-small", Severity: Block, Needs: Needs{inventory.Nodes},
 		Message: "the new pod range cannot give every node a block with room for its pods",
 		Remedy:  "give a larger --pod-cidr, or leave it out to have one chosen",
-		Find: func(in Input) []string {
+		Find: func(in Input) []Hit {
 			// A block loses its first and last address, its router and a health endpoint.
-			return When(blocks(in) < len(in.Inventory.Nodes) || 1<<(32-in.Plan.To.NodeBits)-4 < in.MaxPods(), capacity(in))
+			return When(blocks(in) < max(1, len(in.Inventory.Nodes)) || 1<<(32-in.Plan.To.NodeBits)-4 < in.MaxPods(), capacity(in))
 		},
 	}, {
 		Name: "cidr-tight", Severity: Warn, Waivable: true,
 		Message: "the new pod range leaves no room for the cluster to double",
 		Remedy:  "give a larger --pod-cidr if the cluster will grow",
-		Find: func(in Input) []string {
+		Find: func(in Input) []Hit {
 			nodes := len(in.Inventory.Nodes)
 			return When(blocks(in) >= nodes && blocks(in) < 2*nodes, capacity(in))
 		},
 	}, {
-		Name: "stray-addresses", Severity: Block,
+		Name: "stray-addresses", Severity: Block, Needs: Needs{inventory.Pods},
 		Message: "these pods hold an address outside the old plugin's pools, so a run would not see them",
 		Remedy:  "recreate them",
-		Find: func(in Input) []string {
-			var found []string
+		Find: func(in Input) []Hit {
+			var found []Hit
 			for _, pod := range in.Pods {
 				held := pods.Addresses(pod)
-				stray := len(held) > 0 && len(in.Plan.From.CIDRs) > 0 && !slices.ContainsFunc(held, in.Plan.From.Contains) && !pods.Ours(pod)
+				stray := len(held) > 0 && len(in.Plan.From.CIDRs) > 0 && !in.Plan.From.Assumed && !slices.ContainsFunc(held, in.Plan.From.Contains) && !pods.Ours(pod)
 				found = append(found, When(stray, pods.Name(pod))...)
 			}
 			return found
@@ -79,9 +87,76 @@ func rangeChecks() []Check {
 	}, {
 		Name: "new-source-range", Severity: Warn, Waivable: true,
 		Message: "pods get new addresses, and lists that name the old range (trusted proxies, database host rules) will not match them",
-		Remedy:  "add the new range to such lists first; after cleanup, make it kube-proxy's clusterCIDR, but leave kube-controller-manager's --cluster-cidr as it is",
-		Find: func(in Input) []string {
-			return []string{strings.Join(in.Plan.From.Ranges(), ", ") + " becomes " + strings.Join(in.Plan.To.Ranges(), ", ")}
+		Remedy:  "add the new range to such lists first, outside the cluster too, but leave kube-controller-manager's --cluster-cidr as it is",
+		Find: func(in Input) []Hit {
+			return When(len(in.Plan.From.CIDRs) > 0, strings.Join(in.Plan.From.Ranges(), ", ")+" becomes "+strings.Join(in.Plan.To.Ranges(), ", "))
+		},
+	}, {
+		Name: "old-range-named", Severity: Warn, Waivable: true, Needs: Needs{inventory.ConfigMaps, inventory.Services},
+		Message: "these name the old pod range and not the new, in their data, arguments, environment, annotations or source ranges",
+		Remedy:  "add the new range beside it first",
+		Find:    namersOfOldRange,
+	}, {
+		Name: "node-pod-cidr-unmatched", Severity: Warn, Waivable: true, Needs: Needs{inventory.Nodes},
+		Message: "the podCIDR of these nodes lies in no ClusterCIDR that selects them, so it may be handed out twice; the new range avoids it too",
+		Remedy:  "add a ClusterCIDR that covers it, or mend the nodes' labels",
+		Find: func(in Input) []Hit {
+			return in.Nodes(func(node *corev1.Node) bool {
+				return len(in.ClusterCIDRs) > 0 && slices.ContainsFunc(node.Spec.PodCIDRs, func(podCIDR string) bool {
+					return !slices.ContainsFunc(in.ClusterCIDRs, func(c inventory.ClusterCIDR) bool { return serves(c, node, podCIDR) })
+				})
+			})
+		},
+	}, {
+		Name: "node-without-pod-cidr", Severity: Warn, Waivable: true, Needs: Needs{inventory.Nodes},
+		Message: "these nodes have no podCIDR, which neither plugin needs here",
+		Remedy:  "never set the new plugin's IPAM to one that uses it",
+		Find: func(in Input) []Hit {
+			return in.Nodes(func(node *corev1.Node) bool { return len(node.Spec.PodCIDRs) == 0 })
 		},
 	}}
+}
+
+func serves(c inventory.ClusterCIDR, node *corev1.Node, podCIDR string) bool {
+	if selector := c.Spec.NodeSelector; selector != nil && len(selector.NodeSelectorTerms) > 0 {
+		if selected, _ := scheduling.MatchNodeSelectorTerms(node, selector); !selected {
+			return false
+		}
+	}
+	block, valid := inventory.ParseRange(podCIDR)
+	return valid && slices.ContainsFunc([]string{c.Spec.IPv4, c.Spec.IPv6}, func(text string) bool {
+		whole, valid := inventory.ParseRange(text)
+		return valid && plan.Covers(whole, block)
+	})
+}
+
+func namersOfOldRange(in Input) []Hit {
+	var hits []Hit
+	add := func(kind string, object metav1.Object, texts ...string) {
+		ranges := inventory.RangesIn(strings.Join(slices.AppendSeq(texts, maps.Values(object.GetAnnotations())), " "))
+		named := slices.ContainsFunc(ranges, func(cidr netip.Prefix) bool { return !cidr.IsSingleIP() && in.Plan.From.Overlaps(cidr) })
+		hits = append(hits, When(named && !slices.ContainsFunc(ranges, in.Plan.To.Overlaps), kind+" "+pods.Name(object))...)
+	}
+	for _, configMap := range in.ConfigMaps {
+		// Other findings speak of kube-proxy's, and kubeadm's must stay as it is.
+		if configMap.Namespace != kube.System || !slices.Contains([]string{"kube-proxy", "kubeadm-config", mark.Name}, configMap.Name) {
+			add("ConfigMap", configMap, slices.Collect(maps.Values(configMap.Data))...)
+		}
+	}
+	for _, service := range in.Services {
+		add("Service", service, service.Spec.LoadBalancerSourceRanges...)
+	}
+	for _, c := range in.Controllers() {
+		texts := slices.Collect(maps.Values(c.Template.Annotations))
+		for _, container := range slices.Concat(c.Template.Spec.InitContainers, c.Template.Spec.Containers) {
+			texts = slices.Concat(texts, container.Command, container.Args)
+			for _, variable := range container.Env {
+				texts = append(texts, variable.Value)
+			}
+		}
+		if !strings.HasPrefix(c.Name, in.Plan.From.Plugin+"-") && c.Name != "kube-proxy" {
+			add(c.Kind, c, texts...)
+		}
+	}
+	return hits
 }

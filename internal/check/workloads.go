@@ -3,28 +3,53 @@ package check
 import (
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/cni-migrate/internal/drain"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/pods"
 )
 
-// moving returns the pods that a run would move.
+// moving returns the pods that a run would move. In files, a pod may have no status, or only its workload be there.
 func (in Input) moving() []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(in.Pods), func(pod *corev1.Pod) bool {
-		return !pods.On(in.Plan.From, pod) || pods.Ours(pod) || in.Runner != nil && pod.UID == in.Runner.UID
+	return slices.DeleteFunc(slices.Concat(in.Pods, in.StandIns()), func(pod *corev1.Pod) bool {
+		assumed := in.Files != nil && pods.Networked(pod) && (len(pod.Status.PodIPs) == 0 || in.Plan.From.Assumed)
+		return !assumed && !pods.On(in.Plan.From, pod) || pods.Ours(pod) || in.Runner != nil && pod.UID == in.Runner.UID
 	})
 }
 
-// budgetsOf returns a lookup of the budgets that cover a pod.
-func (in Input) budgetsOf() func(*corev1.Pod) []*policyv1.PodDisruptionBudget {
-	byNamespace := map[string][]*policyv1.PodDisruptionBudget{}
-	for _, budget := range in.Budgets {
-		byNamespace[budget.Namespace] = append(byNamespace[budget.Namespace], budget)
+// replicas returns how many pods each workload has, or is declared to have if that is more.
+func (in Input) replicas() map[string]int {
+	counts := map[string]int{}
+	for _, pod := range in.moving() {
+		counts[pods.Workload(pod)]++
 	}
-	return func(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
-		return drain.Covering(byNamespace[pod.Namespace], pod)
+	for _, c := range in.Controllers() {
+		counts[pods.Name(c)] = max(counts[pods.Name(c)], c.Replicas)
+	}
+	return counts
+}
+
+// pinned returns a test of whether a pod that is on a node fits on no other, by its selectors and its volumes.
+func (in Input) pinned() func(*corev1.Pod) bool {
+	residents, reach := in.PodsByNode(), map[string]*corev1.NodeSelector{}
+	for _, volume := range in.Volumes {
+		if claim, affinity := volume.Spec.ClaimRef, volume.Spec.NodeAffinity; claim != nil && affinity != nil && affinity.Required != nil {
+			reach[claim.Namespace+"/"+claim.Name] = affinity.Required
+		}
+	}
+	judged := slices.ContainsFunc(in.Inventory.Nodes, pods.NodeReady)
+	return func(pod *corev1.Pod) bool {
+		var volumes []*corev1.NodeSelector
+		for _, volume := range pod.Spec.Volumes {
+			if claim := volume.PersistentVolumeClaim; claim != nil && reach[pod.Namespace+"/"+claim.ClaimName] != nil {
+				volumes = append(volumes, reach[pod.Namespace+"/"+claim.ClaimName])
+			}
+		}
+		return judged && pod.Spec.NodeName != "" &&
+			!drain.FitsElsewhere(pod, volumes, in.Inventory.Nodes, func(node string) []*corev1.Pod { return residents[node] })
 	}
 }
 
@@ -36,57 +61,45 @@ func workloadChecks() []Check {
 			severity = Warn
 		}
 		checks = append(checks, Check{
-			Name: loss.Check, Severity: severity, Waivable: true, Message: loss.Message, Remedy: loss.Remedy,
-			Find: func(in Input) []string { return Where(in.moving(), pods.Workload, loss.Threatens) },
+			Name: loss.Check, Severity: severity, Waivable: true, Message: loss.Message, Remedy: loss.Remedy, Needs: Needs{inventory.Pods},
+			Find: func(in Input) []Hit { return Where(in.moving(), pods.Workload, loss.Threatens) },
 		})
 	}
 	return append(checks, Check{
-		Name: "budget-never-allows", Severity: Block, Waivable: true,
-		Message: "these budgets allow no disruption even with every pod healthy, and a budget is never bypassed",
-		Remedy:  "scale the workload up or loosen the budget",
-		Find: func(in Input) []string {
-			var found []string
-			budgetsOf := in.budgetsOf()
-			for _, pod := range in.moving() {
-				for _, budget := range budgetsOf(pod) {
-					status := budget.Status
-					never := status.ObservedGeneration > 0 && status.DisruptionsAllowed == 0 && status.DesiredHealthy >= status.ExpectedPods
-					found = append(found, When(never && !pods.Static(pod), pods.Name(budget))...)
-				}
+		Name: "downtime", Severity: Warn, Waivable: true, Needs: Needs{inventory.Pods},
+		Message: "these workloads will see downtime",
+		Remedy:  "choose a time for it",
+		Find:    downtime,
+	}, Check{
+		Name: "single-node", Severity: Warn, Waivable: true, Needs: Needs{inventory.Nodes},
+		Message: "no other node takes pods, so each is recreated in place, and is down meanwhile",
+		Remedy:  "add a node, or choose a time for it",
+		Find: func(in Input) []Hit {
+			open := in.Nodes(func(node *corev1.Node) bool {
+				return !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
+			})
+			if len(open) > 1 {
+				return nil
 			}
-			return found
+			return open
 		},
 	}, Check{
-		Name: "budgets-overlap", Severity: Block, Waivable: true,
-		Message: "more than one budget covers these pods, and Kubernetes refuses to evict such a pod",
-		Remedy:  "narrow the budgets' selectors",
-		Find: func(in Input) []string {
-			budgetsOf := in.budgetsOf()
-			return Where(in.moving(), pods.Workload, func(pod *corev1.Pod) bool { return len(budgetsOf(pod)) > 1 })
-		},
-	}, Check{
-		Name: "downtime", Severity: Warn, Waivable: true,
-		Message: "these workloads have one replica, which is down while it restarts",
-		Remedy:  "add a replica to those that must stay up",
-		Find: func(in Input) []string {
-			replicas := map[string]int{}
-			for _, pod := range in.moving() {
-				replicas[pods.Workload(pod)]++
-			}
+		Name: "pod-finalizers", Severity: Warn, Waivable: true, Needs: Needs{inventory.Pods},
+		Message: "these pods have a finalizer, so their node waits until its controller lets them go",
+		Remedy:  "make sure that the controller runs",
+		Find: func(in Input) []Hit {
 			return Where(in.moving(), pods.Workload, func(pod *corev1.Pod) bool {
-				return replicas[pods.Workload(pod)] == 1 && !pods.OwnedBy(pod, "Job")
+				return slices.ContainsFunc(pod.Finalizers, func(name string) bool { return name != batchv1.JobTrackingFinalizer })
 			})
 		},
 	}, Check{
-		Name: drain.StrandedPods, Severity: Block, Waivable: true,
+		Name: drain.StrandedPods, Severity: Block, Waivable: true, Needs: Needs{inventory.Nodes, inventory.Pods},
 		Message: "these pods sit on a node that someone else cordoned and fit on no other, so they would stay Pending",
 		Remedy:  "uncordon their node",
-		Find: func(in Input) []string {
-			residents := in.PodsByNode()
-			cordoned := in.Nodes(func(node *corev1.Node) bool { return node.Spec.Unschedulable })
+		Find: func(in Input) []Hit {
+			pinned, cordoned := in.pinned(), in.Nodes(func(node *corev1.Node) bool { return node.Spec.Unschedulable })
 			return Where(in.moving(), pods.Workload, func(pod *corev1.Pod) bool {
-				return slices.Contains(cordoned, pod.Spec.NodeName) && !drain.IgnoresCordon(pod) &&
-					!drain.FitsElsewhere(pod, nil, in.Inventory.Nodes, func(node string) []*corev1.Pod { return residents[node] })
+				return slices.Contains(cordoned, Hit{Object: pod.Spec.NodeName}) && !drain.IgnoresCordon(pod) && pinned(pod)
 			})
 		},
 	}, Check{
@@ -94,4 +107,28 @@ func workloadChecks() []Check {
 		Message: "during a run: a Ready pod was moved and its replacement does not become Ready",
 		Remedy:  "mend the workload",
 	})
+}
+
+func downtime(in Input) []Hit {
+	var hits []Hit
+	replicas, pinned := in.replicas(), in.pinned()
+	for _, pod := range in.moving() {
+		hit := Hit{Object: pods.Workload(pod)}
+		switch {
+		case pods.OwnedBy(pod, "Job"):
+			continue
+		case pods.OwnedBy(pod, "DaemonSet") || pods.Static(pod):
+			hit.Detail, hit.Remedy = "each pod restarts in place, so its node is without it, and its host ports, meanwhile", "have load balancers check the health of each node"
+		case metav1.GetControllerOf(pod) == nil:
+			hit.Detail, hit.Remedy = "nothing brings the pod back", "create it again afterwards"
+		case pinned(pod):
+			hit.Detail = "a pod fits on no other node, by its volume, selector or affinity, and is down while it restarts in place"
+		case replicas[hit.Object] == 1:
+			hit.Detail, hit.Remedy = "the only replica is down while it restarts", "add a replica to those that must stay up"
+		default:
+			continue
+		}
+		hits = append(hits, hit)
+	}
+	return hits
 }

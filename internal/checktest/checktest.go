@@ -38,12 +38,13 @@ func Run(t *testing.T, checks []check.Check, fresh func() check.Input, judge fun
 		if err := judge(in); err != nil {
 			t.Fatal(err)
 		}
+		var named []string
 		for _, finding := range check.Run(checks, in) {
 			if finding.Check == name {
-				return finding.Objects
+				named = append(named, finding.Objects...)
 			}
 		}
-		return nil
+		return named
 	}
 	for _, c := range cases {
 		t.Run(c.Check, func(t *testing.T) {
@@ -117,3 +118,12 @@ func OnHost(change func(*host.Facts)) func(check.Input) {
 
 // Nothing is the near miss of a check that the sound cluster comes close to.
 func Nothing(check.Input) {}
+
+// Both returns the changes as one.
+func Both(changes ...func(check.Input)) func(check.Input) {
+	return func(in check.Input) {
+		for _, change := range changes {
+			change(in)
+		}
+	}
+}

@@ -44,12 +44,15 @@ func Decode(data []byte) (Package, error) {
 	return p, nil
 }
 
-// Load fetches a chart from a path, a URL or a registry, and reads the values.
+// Load fetches a chart from a path, a URL or a registry, and reads the values. With no reference, it only reads those.
 func Load(ctx context.Context, reference, version string, files, set []string) (Package, error) {
 	settings := cli.New()
 	user, err := (&values.Options{ValueFiles: files, Values: set}).MergeValues(getter.All(settings))
 	if err != nil {
 		return Package{}, fault.Usage("cannot read the values: %s; mend --values or --set", redact(err.Error(), files...))
+	}
+	if reference == "" {
+		return Package{Values: user}, nil
 	}
 	type result struct {
 		archive []byte

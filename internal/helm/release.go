@@ -100,6 +100,15 @@ func (r Release) Values() (Values, error) {
 	return last.Config, nil
 }
 
+// ChartName returns the name of the release's chart, or "" if there is no such release.
+func (r Release) ChartName() (string, error) {
+	_, last, err := r.open()
+	if err != nil || last == nil || last.Chart == nil {
+		return "", err
+	}
+	return last.Chart.Name(), nil
+}
+
 func (r Release) describe(verb string, err error) error {
 	if err != nil {
 		return fmt.Errorf("%s Helm release %s/%s: %w", verb, r.Namespace, r.Name, err)

@@ -20,15 +20,20 @@ var inspectScript string
 // Facts is what only a node can tell.
 type Facts struct {
 	// MTU is that of the device with the node's address.
-	MTU      int      `json:"mtu"`
-	Links    []string `json:"links"`
-	Routes   []string `json:"routes"`
-	UDPPorts []int    `json:"udpPorts"`
+	MTU       int      `json:"mtu"`
+	Links     []string `json:"links"`
+	Addresses []string `json:"addresses"`
+	Routes    []string `json:"routes"`
+	UDPPorts  []int    `json:"udpPorts"`
 	// Configs are the files that the runtime chooses among, in its order. Chain is from the first.
 	Configs []string `json:"configs"`
 	Chain
 	RootOwnsDirs bool `json:"rootOwnsDirs"`
 	KubeProxy    bool `json:"kubeProxy"`
+	// ProxyBackends are the iptables programs that hold kube-proxy's rules.
+	ProxyBackends []string `json:"proxyBackends"`
+	// NetworkdPrunes is true where systemd-networkd runs, and deletes routes and rules that are not its own.
+	NetworkdPrunes bool `json:"networkdPrunes"`
 }
 
 // Chain is a CNI list without its first plugin.

@@ -28,6 +28,9 @@ const System = metav1.NamespaceSystem
 
 const connectTimeout = 8 * time.Second
 
+// ErrNoKubeconfig says that nothing names a cluster.
+var ErrNoKubeconfig = fault.Usage("found no kubeconfig; pass --kubeconfig FILE or set KUBECONFIG")
+
 // Cluster is an open connection.
 type Cluster struct {
 	// ID tells this cluster from any other, whatever address it is reached at.
@@ -57,7 +60,7 @@ func Connect(ctx context.Context, kubeconfig, contextName string, patience time.
 		if raw, _ := loader.RawConfig(); len(raw.Clusters)+len(raw.Contexts) > 0 {
 			return nil, fault.Usage("the kubeconfig has no current context that names one of its clusters; pass --context NAME")
 		}
-		return nil, fault.Usage("found no kubeconfig; pass --kubeconfig FILE or set KUBECONFIG")
+		return nil, ErrNoKubeconfig
 	}
 	if err != nil {
 		return nil, fault.Usage("cannot use the kubeconfig: %w; check --kubeconfig and --context", err)

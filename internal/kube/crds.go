@@ -36,20 +36,30 @@ func (c *Cluster) GroupCRDs(ctx context.Context, group string) ([]Query, error) 
 	return queries, err
 }
 
-// CustomObjects returns every object of a custom resource, in the version that it is stored in.
-func (c *Cluster) CustomObjects(ctx context.Context, resource schema.GroupResource) ([]*unstructured.Unstructured, error) {
+// StoredVersion returns a custom resource in the version that it is stored in, or false if the cluster lacks it.
+func (c *Cluster) StoredVersion(ctx context.Context, resource schema.GroupResource) (schema.GroupVersionResource, bool, error) {
+	var none schema.GroupVersionResource
 	found, err := c.List(ctx, Query{Resource: CRDs, Name: resource.String()})
 	if err != nil {
-		return nil, err
+		return none, false, err
 	}
 	crds, err := Decode[apiextensionsv1.CustomResourceDefinition](found)
 	if err != nil || len(crds) == 0 {
-		return nil, err
+		return none, false, err
 	}
 	for _, version := range crds[0].Spec.Versions {
 		if version.Storage && version.Served {
-			return c.List(ctx, Query{Resource: resource.WithVersion(version.Name)})
+			return resource.WithVersion(version.Name), true, nil
 		}
 	}
-	return nil, fmt.Errorf("read %s: its stored version is not served", resource)
+	return none, false, fmt.Errorf("read %s: its stored version is not served", resource)
+}
+
+// CustomObjects returns every object of a custom resource, in the version that it is stored in.
+func (c *Cluster) CustomObjects(ctx context.Context, resource schema.GroupResource) ([]*unstructured.Unstructured, error) {
+	stored, defined, err := c.StoredVersion(ctx, resource)
+	if !defined {
+		return nil, err
+	}
+	return c.List(ctx, Query{Resource: stored})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -131,7 +132,11 @@ func (c *Cluster) AwaitGone(ctx context.Context, q Query) error {
 	return Await(ctx, c, q, func(left []metav1.PartialObjectMetadata) (string, error) {
 		var names []string
 		for _, object := range left {
-			names = append(names, object.Kind+" "+object.Name)
+			name := object.Kind + " " + object.Name
+			if len(object.Finalizers) > 0 {
+				name += " (held by " + strings.Join(object.Finalizers, ", ") + ")"
+			}
+			names = append(names, name)
 		}
 		return Pending("%s to be deleted", names), nil
 	})

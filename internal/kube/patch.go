@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -138,4 +140,42 @@ func (c *Cluster) SetNetworkAvailable(ctx context.Context, name string, stale fu
 		}
 		return err
 	}))
+}
+
+// Edit sends each selected object the merge patch that decide returns, unless that is nil, provided that
+// the object has not changed since decide saw it.
+func (c *Cluster) Edit(ctx context.Context, q Query, decide func(*unstructured.Unstructured) (patch []byte, err error)) error {
+	return OnConflict(func() error {
+		objects, err := c.List(ctx, q)
+		if err != nil {
+			return err
+		}
+		for _, object := range objects {
+			changes, err := decide(object)
+			if err != nil {
+				return err
+			} else if changes == nil {
+				continue
+			}
+			var patch unstructured.Unstructured
+			if err := json.Unmarshal(changes, &patch.Object); err != nil {
+				return err
+			}
+			patch.SetResourceVersion(object.GetResourceVersion())
+			_, err = c.Dynamic.Resource(q.Resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.MergePatchType, MustJSON(patch.Object), metav1.PatchOptions{})
+			if IgnoreNotFound(err) != nil {
+				return fmt.Errorf("patch %s %s: %w", object.GetKind(), object.GetName(), err)
+			}
+		}
+		return nil
+	})
+}
+
+// PatchAt returns a merge patch that puts the value at a path.
+func PatchAt[T any](value T, path ...string) []byte {
+	patch := json.RawMessage(MustJSON(value))
+	for _, key := range slices.Backward(path) {
+		patch = MustJSON(map[string]json.RawMessage{key: patch})
+	}
+	return patch
 }

@@ -24,6 +24,10 @@ func Trim(object any) (any, error) {
 	case *corev1.Pod:
 		for i, container := range object.Spec.Containers {
 			object.Spec.Containers[i] = corev1.Container{Name: container.Name, Ports: container.Ports}
+			// Only their flags tell how the cluster's own components are set up.
+			if object.Namespace == System && object.Spec.HostNetwork {
+				object.Spec.Containers[i].Command, object.Spec.Containers[i].Args = container.Command, container.Args
+			}
 		}
 		for i, container := range object.Spec.InitContainers {
 			object.Spec.InitContainers[i] = corev1.Container{Name: container.Name, Ports: container.Ports}

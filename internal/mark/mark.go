@@ -22,6 +22,8 @@ const (
 	ScaleDownHeld = Prefix + "scale-down-held"
 	// Pause annotates the record with a request to stop.
 	Pause = Prefix + "pause"
+	// Unpinned annotates an installer's object with what it held before we pinned it.
+	Unpinned = Prefix + "unpinned"
 	// Run annotates an object with the run that it belongs to.
 	Run = Prefix + "run"
 )

@@ -33,6 +33,9 @@ type Plan struct {
 	From Network `json:"from"`
 	To   Network `json:"to"`
 
+	// Installer put the old plugin there, and Owners apply its objects, outermost first.
+	Installer Installer `json:"installer,omitempty"`
+	Owners    []Owner   `json:"owners,omitempty"`
 	// ConfDir and BinDir are where the nodes' container runtime looks for plugins.
 	ConfDir string `json:"confDir"`
 	BinDir  string `json:"binDir"`
@@ -53,6 +56,13 @@ type Network struct {
 	// Description says in one line what was found or will be installed.
 	Description string         `json:"description"`
 	CIDRs       []netip.Prefix `json:"cidrs"`
+	// Assumed is true where saved files do not hold the live ranges, so that CIDRs are those declared.
+	Assumed bool `json:"-"`
+	// Pools describe CIDRs one by one, Reserved are other ranges that the plugin knows to be in use, and
+	// Chained are the plugins that its list is declared to chain. They serve the checks, and are not stored.
+	Pools    []string       `json:"-"`
+	Reserved []netip.Prefix `json:"-"`
+	Chained  []string       `json:"-"`
 	// NodeBits is the prefix length of each node's share of CIDRs.
 	NodeBits int `json:"nodeBits,omitempty"`
 	// PathMTU is the largest packet that may pass between nodes, or 0 if their devices decide.
@@ -80,6 +90,11 @@ func (n Network) Contains(address netip.Addr) bool {
 // Overlaps reports whether the network shares an address with the range.
 func (n Network) Overlaps(other netip.Prefix) bool {
 	return slices.ContainsFunc(n.CIDRs, other.Overlaps)
+}
+
+// Covers reports whether the range lies wholly within one of the network's.
+func (n Network) Covers(other netip.Prefix) bool {
+	return slices.ContainsFunc(n.CIDRs, func(p netip.Prefix) bool { return Covers(p, other) })
 }
 
 // Ranges returns CIDRs as text.

@@ -84,3 +84,8 @@ func FreeRange(taken []netip.Prefix, nodes, nodeBits int) (netip.Prefix, bool) {
 	}
 	return netip.Prefix{}, false
 }
+
+// Covers reports whether the part lies wholly within the whole.
+func Covers(whole, part netip.Prefix) bool {
+	return whole.Bits() <= part.Bits() && whole.Contains(part.Addr())
+}

@@ -1,4 +1,4 @@
-// Package calico is the provider for Calico, installed from its manifests.
+// Package calico is the provider for Calico, whichever installer put it there.
 package calico
 
 import (
@@ -9,11 +9,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/owner"
 	"example.com/cni-migrate/providers"
 )
 
-// storageGroup is where Calico keeps its objects. projectcalico.org is only a view of it, and often absent.
-const storageGroup = "crd.projectcalico.org"
+const (
+	// storageGroup is where Calico keeps its objects.
+	storageGroup = "crd.projectcalico.org"
+	// viewGroup is a view of it, and often absent. From 3.32 it can be CRDs that take its place.
+	viewGroup = "projectcalico.org"
+)
 
 func stored(resource string) schema.GroupResource {
 	return schema.GroupResource{Group: storageGroup, Resource: resource}
@@ -32,18 +38,36 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 	}
 	s := source{env}
 	return providers.Part{
-		Reads: func(resource schema.GroupResource) bool {
-			bulky := []string{"ipamblocks", "ipamhandles", "blockaffinities"}
-			return resource.Group == storageGroup && !slices.Contains(bulky, resource.Resource) || resource.Group == adminPolicyGroup
-		},
+		Reads:      reads,
 		Propose:    propose,
-		Checks:     slices.Concat(installChecks(), featureChecks()),
+		Checks:     checks(),
+		Advice:     s.advice,
 		PreMigrate: []providers.Step{s.pinAddress(), s.addPlaceholderPool(), s.releaseAddresses("release-addresses")},
 		PerNode:    s.nodeSteps(),
 		Return:     []providers.Step{s.releaseAddresses("free-addresses")},
-		Cleanup:    []providers.Step{s.stop(), s.cleanHosts(), s.deleteObjects()},
+		Cleanup:    s.removal(),
 		Bridge:     s.bridge(),
 	}, true
+}
+
+func reads(resource schema.GroupResource) bool {
+	bulky := []string{"ipamblocks", "ipamhandles", "blockaffinities"}
+	installers := []schema.GroupResource{clusterConfigs.GroupResource(), helmCharts.GroupResource(), helmChartConfigs.GroupResource()}
+	return slices.Contains([]string{storageGroup, viewGroup, operatorGroup, adminPolicyGroup}, resource.Group) && !slices.Contains(bulky, resource.Resource) ||
+		slices.Contains(installers, resource) || owner.Reads(resource)
+}
+
+func checks() []check.Check {
+	return slices.Concat(installChecks(), ownerChecks(), featureChecks(), settingChecks())
+}
+
+func (s source) removal() []providers.Step {
+	stop := []providers.Step{s.removeAPIs(), s.stop()}
+	if operated(s.Plan.Installer) {
+		// A running operator would put its webhooks back.
+		stop = []providers.Step{s.uninstall(), s.removeOperator(), s.removeAPIs()}
+	}
+	return slices.Concat(s.askInstaller(false), stop, []providers.Step{s.cleanHosts()}, s.askInstaller(true), []providers.Step{s.deleteObjects()})
 }
 
 // source is Calico as the plugin that is left.
@@ -58,6 +82,16 @@ type details struct {
 	// Pin is the detection method to set, or "" if the present one is safe. Unpinned is what it replaces.
 	Pin      string         `json:"pin,omitempty"`
 	Unpinned *corev1.EnvVar `json:"unpinned,omitempty"`
+	// Installation names the operator's object that holds the method, and Detection is what Pin replaces there.
+	Installation string     `json:"installation,omitempty"`
+	Detection    *detection `json:"detection,omitempty"`
+	// ConfigMethod is what Pin replaces in k0s' ClusterConfig.
+	ConfigMethod string `json:"configMethod,omitempty"`
+	// OperatorNamespace is where the operator runs. OwnsNamespace is true if that is there for it alone.
+	OperatorNamespace string `json:"operatorNamespace,omitempty"`
+	OwnsNamespace     bool   `json:"ownsNamespace,omitempty"`
+	// Group is the API group that Calico stores its objects in.
+	Group string `json:"group,omitempty"`
 	// Directories are Calico's own on each node.
 	Directories []string `json:"directories"`
 }
@@ -68,4 +102,12 @@ func (s source) details() (details, error) {
 		return d, fmt.Errorf("the run's record does not say where Calico runs: %s", s.Plan.From.Details)
 	}
 	return d, nil
+}
+
+// stored returns one of Calico's resources, in the group that this cluster stores it in.
+func (s source) stored(resource string) schema.GroupVersionResource {
+	if d, _ := s.details(); d.Group == viewGroup {
+		return schema.GroupVersionResource{Group: viewGroup, Version: "v3", Resource: resource}
+	}
+	return stored(resource).WithVersion("v1")
 }

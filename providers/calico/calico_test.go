@@ -11,11 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/checktest"
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/owner"
 	"example.com/cni-migrate/providers"
 )
 
@@ -70,44 +71,53 @@ func env(containerName, name, value string) change {
 }
 
 func TestChecks(t *testing.T) {
-	label := func(key string) change { return func(in check.Input) { in.DaemonSets[0].Labels[key] = "x" } }
+	both := checktest.Both
 	image := func(name string) change {
 		return func(in check.Input) { container(in.DaemonSets[0], nodeContainer).Image = name }
-	}
-	crd := func(group string) change {
-		return func(in check.Input) {
-			in.CRDs = append(in.CRDs, schema.GroupResource{Group: group, Resource: "ippools"})
-		}
 	}
 	deployment := func(name string) change {
 		return func(in check.Input) {
 			in.Deployments = append(in.Deployments, checktest.Parse[appsv1.Deployment]("{metadata: {namespace: kube-system, name: "+name+"}, spec: {template: {spec: {containers: [{image: calico/x}]}}}}"))
 		}
 	}
-	clusterType := func(value string) change {
-		return func(in check.Input) {
-			in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap]("{metadata: {name: calico-config}, data: {cluster_type: '"+value+"'}}"))
-		}
-	}
 	ipam := func(kind string) change {
 		return env(installContainer, "CNI_NETWORK_CONFIG", `{"plugins": [{"mtu": __CNI_MTU__, "ipam": {"type": "`+kind+`"}}]}`)
 	}
 	annotation := func(key string) change { return func(in check.Input) { in.Pods[0].Annotations[key] = "x" } }
+	kopsOn := func(provider string) change {
+		return both(marked(kopsLabel, kopsAddon), func(in check.Input) { in.Inventory.Nodes[0].Spec.ProviderID = provider })
+	}
+	nftables := func(in check.Input) {
+		in.ConfigMaps = append(in.ConfigMaps, checktest.Parse[corev1.ConfigMap]("{metadata: {namespace: kube-system, name: kube-proxy}, data: {config.conf: 'mode: nftables'}}"))
+	}
+	autoCreate := func(value string) change {
+		return object("kubecontrollersconfigurations", "KubeControllersConfiguration", "{controllers: {node: {hostEndpoint: {autoCreate: "+value+"}}}}")
+	}
 	const set, config = "kube-system/calico-node", "FelixConfiguration default"
-	checktest.Run(t, slices.Concat(installChecks(), featureChecks()), sound, func(in check.Input) error { return propose(in, nil) }, []checktest.Case{
-		checktest.Trips("calico-owner", "kOps", label("addon.kops.k8s.io/name"), label("team")),
-		checktest.Trips("calico-owner", "k0s", label("k0s.k0sproject.io/stack"), label("team")),
-		checktest.Trips("calico-owner", "Kubespray", clusterType("kubespray,bgp"), clusterType("k8s,bgp")),
-		checktest.Trips("calico-owner", "Installation default", func(in check.Input) {
-			in.DaemonSets[0].OwnerReferences = []metav1.OwnerReference{{Kind: "Installation", Name: "default"}}
-		}, checktest.Nothing),
-		checktest.Trips("calico-version", "calico/node:v3.25.2", image("calico/node:v3.25.2"), image("calico/node:v3.26.0")),
-		checktest.Trips("calico-version", "calico/node@sha256:3a26", image("calico/node@sha256:3a26"), image("calico/node:v3.32.1@sha256:3a26")),
-		checktest.Trips("calico-datastore", "etcd", env(nodeContainer, "ETCD_ENDPOINTS", ""), env(nodeContainer, "DATASTORE_TYPE", "kubernetes")),
-		checktest.Trips("calico-datastore", "CRDs of projectcalico.org/v3", crd("projectcalico.org"), crd(storageGroup)),
-		checktest.Trips("calico-not-the-network", "IPAM host-local", ipam("host-local"), ipam("calico-ipam")),
-		checktest.Trips("calico-not-the-network", "Canal", env(nodeContainer, "CLUSTER_TYPE", "k8s,canal"), env(nodeContainer, "CLUSTER_TYPE", "k8s,bgp")),
-		checktest.Trips("calico-extras", "kube-system/calico-apiserver", deployment("calico-apiserver"), deployment(typha)),
+	checktest.Run(t, checks(), sound, func(in check.Input) error { return propose(in, nil) }, []checktest.Case{
+		checktest.Trips("calico-absent", "-f", func(in check.Input) { in.Files, in.DaemonSets = &inventory.Files{}, nil; clear(in.Custom) }, func(in check.Input) { in.Files, in.DaemonSets = &inventory.Files{}, nil }),
+		checktest.Trips("calico-owner", "kapp", marked("kapp.k14s.io/app", "1"), marked(kopsLabel, kopsAddon)),
+		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), flux("{suspend: true}")),
+		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), both(flux("{}"), env(nodeContainer, methodVariable, byInternalIP))),
+		checktest.Trips("gitops-reverts-pin", "Argo CD Application argocd/net", both(marked(owner.InstanceLabel, "net"), argo("{automated: {}}")), both(marked(owner.InstanceLabel, "net"), argo("{automated: {enabled: false}}"))),
+		checktest.Trips("pin-may-not-last", "k0s", marked(k0sLabel, "calico"), k0s("")),
+		checktest.Trips("possible-owner", "net", marked(owner.InstanceLabel, "net"), both(marked(owner.InstanceLabel, "net"), argo("{}"))),
+		checktest.Trips("kops-firewall", "GCE", kopsOn("gce://a/b"), kopsOn("aws:///a/b")),
+		checktest.Trips("calico-version", "v3.25.2", image("calico/node:v3.25.2"), image("calico/node:v3.26.0")),
+		checktest.Trips("calico-version", "v3.33.0", image("calico/node:v3.33.0"), image("calico/node:v3.32.1@sha256:3a26")),
+		checktest.Trips("calico-version", unknownVersion, image("calico/node@sha256:3a26"), both(image("calico/node@sha256:3a26"), object("clusterinformations", "ClusterInformation", "{calicoVersion: v3.30.0}"))),
+		checktest.Trips("calico-not-the-network", set, declare("name: default", "{cni: {type: AmazonVPC}}"), declare("name: default", "{kubernetesProvider: EKS, cni: {type: Calico}}")),
+		checktest.Trips("calico-ebpf", set, declare("name: default", "{calicoNetwork: {linuxDataplane: BPF}}"), declare("name: default", "{calicoNetwork: {linuxDataplane: Iptables}}")),
+		checktest.Trips("calico-nftables-auto", set, both(nftables, image("calico/node:v3.32.0")), both(nftables, image("calico/node:v3.32.0"), felix("{nftablesMode: Disabled}"))),
+		checktest.Trips("calico-settings", config, felix("{natOutgoingAddress: 192.0.2.9}"), felix("{logSeverityScreen: Info, floatingIPs: Disabled}")),
+		checktest.Trips("calico-settings", set, env(nodeContainer, "FELIX_SomethingNew", "1"), env(nodeContainer, "FELIX_DEFAULTENDPOINTTOHOSTACTION", "ACCEPT")),
+		checktest.Trips("calico-drift", "IPPool default", env(nodeContainer, "CALICO_IPV4POOL_IPIP", "CrossSubnet"), env(nodeContainer, "CALICO_IPV4POOL_IPIP", "always")),
+		checktest.Trips("calico-annotations", "shop/web", annotation("qos.projectcalico.org/egressPacketRate"), annotation("notprojectcalico.org/x")),
+		checktest.Trips("calico-host-endpoints", "KubeControllersConfiguration default", autoCreate("Enabled"), autoCreate("Disabled")),
+		checktest.Trips("calico-datastore", set, env(nodeContainer, "ETCD_ENDPOINTS", ""), env(nodeContainer, "DATASTORE_TYPE", "kubernetes")),
+		checktest.Trips("calico-not-the-network", set, ipam("host-local"), ipam("calico-ipam")),
+		checktest.Trips("calico-not-the-network", set, env(nodeContainer, "CLUSTER_TYPE", "k8s,canal"), env(nodeContainer, "CLUSTER_TYPE", "k8s,bgp")),
+		checktest.Trips("calico-extras", "kube-system/calico-vpp", deployment("calico-vpp"), deployment(typha)),
 		checktest.Trips("calico-unhealthy", "n2", func(in check.Input) { in.Pods[3].Status.Conditions = nil }, func(in check.Input) { in.Pods[2].Status.Conditions = nil }),
 		checktest.Trips("calico-ebpf", config, felix("{bpfEnabled: true}"), felix("{bpfEnabled: false}")),
 		checktest.Trips("calico-ebpf", set, env(nodeContainer, "FELIX_BpfEnabled", "Yes"), env(nodeContainer, "FELIX_BPFENABLED", "false")),
@@ -115,7 +125,7 @@ func TestChecks(t *testing.T) {
 		checktest.Trips("calico-wireguard", config, felix("{wireguardEnabledV6: true}"), felix("{wireguardMTU: 1400}")),
 		checktest.Trips("calico-append-mode", set, env(nodeContainer, "FELIX_CHAININSERTMODE", "append"), env(nodeContainer, "FELIX_CHAININSERTMODE", "insert")),
 		checktest.Trips("calico-policies", "NetworkPolicy default", object("networkpolicies", "NetworkPolicy", "{}"), object("tiers", "NetworkPolicy", "{}")),
-		checktest.Trips("calico-policy-parts", "NetworkSet default", object("networksets", "NetworkSet", "{}"), object("tiers", "NetworkSet", "{}")),
+		checktest.Trips("calico-other-objects", "IPReservation default", object("ipreservations", "IPReservation", "{}"), object("tiers", "IPReservation", "{}")),
 		checktest.Trips("calico-host-endpoints", "HostEndpoint default", object("hostendpoints", "HostEndpoint", "{}"), checktest.Nothing),
 		checktest.Trips("calico-bgp", "BGPPeer default", object("bgppeers", "BGPPeer", "{peerIP: 192.0.2.254}"), object("bgppeers", "BGPPeer", "{peerIP: '192.0.2.1:179'}")),
 		checktest.Trips("calico-bgp", "BGPConfiguration default", object("bgpconfigurations", "BGPConfiguration", "{serviceExternalIPs: [{cidr: 198.51.100.0/24}]}"), object("bgpconfigurations", "BGPConfiguration", "{asNumber: 64512}")),

@@ -1,24 +1,21 @@
 package calico
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
 
 	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/check"
-	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/pods"
 )
 
 // adminPolicyGroup holds Kubernetes' cluster-wide policies, which Calico enforces.
 const adminPolicyGroup = "policy.networking.k8s.io"
-
-func nameOf[T metav1.Object](object T) string { return pods.Name(object) }
 
 func featureChecks() []check.Check {
 	return []check.Check{
@@ -35,47 +32,42 @@ func featureChecks() []check.Check {
 		felixCheck("calico-append-mode", "Calico appends its rules, so its verdict would come after the new plugin's ACCEPT", "ChainInsertMode", "Append",
 			func(s calicov3.FelixConfigurationSpec) bool { return strings.EqualFold(s.ChainInsertMode, "Append") }),
 		{
-			Name: "calico-policies", Severity: check.Block, BeforeCleanup: true,
+			Name: "calico-policies", Severity: check.Block, BeforeCleanup: true, Needs: check.Needs{"GlobalNetworkPolicy"},
 			Message: "only Calico enforces these policies, so they would stop applying",
 			Remedy:  "rewrite them as Kubernetes NetworkPolicy and delete them",
-			Find: of(func(i installation) []string {
+			Find: of(func(i installation) []check.Hit {
 				return i.objectsOf(func(r schema.GroupResource) bool {
-					return r == stored("networkpolicies") || r == stored("globalnetworkpolicies") || r.Group == adminPolicyGroup
+					return r.Resource == "networkpolicies" || r.Resource == "globalnetworkpolicies" || r.Group == adminPolicyGroup
 				})
 			}),
 		}, {
-			Name: "calico-policy-parts", Severity: check.Block, BeforeCleanup: true, Waivable: true,
-			Message: "cleanup deletes these staged policies and network sets, and nothing takes their place",
-			Remedy:  "delete them",
-			Find: of(func(i installation) []string {
-				return i.objectsOf(func(r schema.GroupResource) bool {
-					return r.Group == storageGroup && (strings.HasPrefix(r.Resource, "staged") || strings.HasSuffix(r.Resource, "networksets"))
-				})
-			}),
-		}, {
-			Name: "calico-host-endpoints", Severity: check.Block, BeforeCleanup: true,
+			Name: "calico-host-endpoints", Severity: check.Block, BeforeCleanup: true, Needs: check.Needs{"HostEndpoint"},
 			Message: "Calico is the nodes' firewall: it would drop the new tunnel, and then vanish",
 			Remedy:  "put another firewall in its place and delete them",
-			Find: of(func(i installation) []string {
-				return i.objectsOf(func(r schema.GroupResource) bool { return r == stored("hostendpoints") })
+			Find: of(func(i installation) []check.Hit {
+				return append(i.objectsOf(func(r schema.GroupResource) bool { return r.Resource == "hostendpoints" }),
+					check.Where(i.objects("kubecontrollersconfigurations"), kindAndName, func(config *unstructured.Unstructured) bool {
+						creates, _, _ := unstructured.NestedString(config.Object, "spec", "controllers", "node", "hostEndpoint", "autoCreate")
+						return creates == "Enabled"
+					})...)
 			}),
 		}, {
-			Name: "calico-bgp", Severity: check.Block, BeforeCleanup: true,
+			Name: "calico-bgp", Severity: check.Block, BeforeCleanup: true, Needs: check.Needs{"BGPPeer", "BGPConfiguration"},
 			Message: "Calico speaks BGP beyond the cluster's nodes, and those routes would vanish with it",
 			Remedy:  "handing over BGP is not supported",
 			Find:    of(installation.outsideBGP),
 		}, {
-			Name: "calico-routed-pods", Severity: check.Block,
+			Name: "calico-routed-pods", Severity: check.Block, Needs: check.Needs{"IPPool"},
 			Message: "these pools have natOutgoing off, so the outside network routes to their pods, and would not to the new range",
 			Remedy:  "turn natOutgoing on if nothing outside needs pod addresses",
-			Find: of(func(i installation) []string {
-				return check.Where(i.pools, poolName, func(pool calicov3.IPPool) bool { return !pool.Spec.NATOutgoing })
+			Find: of(func(i installation) []check.Hit {
+				return check.Where(i.pools, poolName, func(pool calicov3.IPPool) bool { return !pool.Spec.NATOutgoing && servesPods(pool) })
 			}),
 		}, {
-			Name: "calico-several-pools", Severity: check.Block, Waivable: true,
+			Name: "calico-several-pools", Severity: check.Block, Waivable: true, Needs: check.Needs{"IPPool"},
 			Message: "these pools become one range, so rules that tell pods apart by pool will stop doing so",
 			Remedy:  "find such rules and change them",
-			Find: of(func(i installation) []string {
+			Find: of(func(i installation) []check.Hit {
 				enabled := check.Where(i.pools, poolName, func(pool calicov3.IPPool) bool { return !pool.Spec.Disabled })
 				if len(enabled) < 2 {
 					return nil
@@ -83,23 +75,30 @@ func featureChecks() []check.Check {
 				return enabled
 			}),
 		}, {
-			Name: "calico-annotations", Severity: check.Block, Waivable: true,
-			Message: "these ask Calico, by annotation, for a fixed address, a pool or traffic shaping, which they will not get",
-			Remedy:  "remove the annotation",
-			Find: func(in check.Input) []string {
-				return append(in.Workloads(func(t inventory.Template) bool { return asksCalico(t.Meta.Annotations) }),
-					check.Where(in.Namespaces, nameOf, func(n *corev1.Namespace) bool { return asksCalico(n.Annotations) })...)
-			},
+			Name: "calico-nftables-auto", Severity: check.Block, Needs: check.Needs{"FelixConfiguration"},
+			Message: "Calico follows kube-proxy into its nftables data plane",
+			Remedy:  "set Felix's NFTablesMode to Disabled first",
+			Find: of(func(i installation) []check.Hit {
+				_, minor := i.version()
+				disabled := strings.EqualFold(i.env(nodeContainer, "FELIX_NFTablesMode"), "Disabled") || slices.ContainsFunc(i.felix, func(c calicov3.FelixConfiguration) bool {
+					return c.Name == "default" && c.Spec.NFTablesMode != nil && *c.Spec.NFTablesMode != "Auto"
+				})
+				return check.When(minor >= 32 && !disabled && i.KubeProxy().Mode == "nftables", pods.Name(i.set))
+			}),
 		}, {
 			Name: "calico-no-overlay", Severity: check.Warn, Waivable: true,
 			Message: "pod traffic is routed natively today, and ends up in a VXLAN tunnel",
 			Remedy:  "allow the tunnel's UDP port between all nodes",
-			Find: of(func(i installation) []string {
+			Find: of(func(i installation) []check.Hit {
 				_, overhead := i.encapsulation()
 				return check.Where(i.pools, poolName, func(calicov3.IPPool) bool { return overhead == 0 })
 			}),
 		},
 	}
+}
+
+func kindAndName(object *unstructured.Unstructured) string {
+	return object.GetKind() + " " + pods.Name(object)
 }
 
 func poolName(pool calicov3.IPPool) string { return pool.Name }
@@ -109,10 +108,11 @@ func isTrue(flag *bool) bool { return flag != nil && *flag }
 // felixCheck refuses a setting, whether a FelixConfiguration or calico-node's environment makes it.
 func felixCheck(name, message, setting, value string, isSet func(calicov3.FelixConfigurationSpec) bool) check.Check {
 	return check.Check{
-		Name: name, Severity: check.Block, Message: message, Remedy: "set Felix's " + setting + " back to its default first",
-		Find: of(func(i installation) []string {
-			actual := strings.ToLower(i.env(nodeContainer, "FELIX_"+setting))
-			if slices.Contains([]string{"1", "y", "yes", "t"}, actual) {
+		Name: name, Severity: check.Block, Message: message, Remedy: "set Felix's " + setting + " back to its default first, where it is declared",
+		Needs: check.Needs{"FelixConfiguration"},
+		Find: of(func(i installation) []check.Hit {
+			actual := cmp.Or(i.env(nodeContainer, "FELIX_"+setting), i.declaredSetting(setting))
+			if isOn(actual) {
 				actual = "true"
 			}
 			return append(check.When(strings.EqualFold(actual, value), pods.Name(i.set)),
@@ -122,17 +122,30 @@ func felixCheck(name, message, setting, value string, isSet func(calicov3.FelixC
 	}
 }
 
-func (i installation) objectsOf(chosen func(schema.GroupResource) bool) []string {
-	var names []string
+// declaredSetting returns the value that the installer's own configuration gives a Felix setting.
+func (i installation) declaredSetting(setting string) string {
+	switch {
+	case setting == "BPFEnabled" && i.declared != nil && i.declared.Spec.Network.Dataplane == "BPF",
+		setting == "WireguardEnabled" && i.k0s != nil && i.k0s.Spec.Network.Calico.Wireguard,
+		setting == "WireguardEnabled" && isOn(i.env(nodeContainer, "FELIX_WireguardEnabledV6")):
+		return "true"
+	case setting == "NFTablesMode" && i.declared != nil && i.declared.Spec.Network.Dataplane == "Nftables":
+		return "Enabled"
+	}
+	return ""
+}
+
+func (i installation) objectsOf(chosen func(schema.GroupResource) bool) []check.Hit {
+	var names []check.Hit
 	for resource, objects := range i.Custom {
 		for _, object := range objects {
-			names = append(names, check.When(chosen(resource), object.GetKind()+" "+pods.Name(object))...)
+			names = append(names, check.When(chosen(resource), kindAndName(object))...)
 		}
 	}
 	return names
 }
 
-func (i installation) outsideBGP() []string {
+func (i installation) outsideBGP() []check.Hit {
 	var nodes []netip.Addr
 	for _, node := range i.Nodes {
 		nodes = append(nodes, pods.NodeAddresses(node)...)
@@ -140,7 +153,7 @@ func (i installation) outsideBGP() []string {
 			nodes = append(nodes, address.Addr())
 		}
 	}
-	var found []string
+	var found []check.Hit
 	for _, peer := range i.peers {
 		address, err := netip.ParseAddr(peer.Spec.PeerIP)
 		if withPort, portErr := netip.ParseAddrPort(peer.Spec.PeerIP); portErr == nil {
@@ -157,15 +170,4 @@ func (i installation) outsideBGP() []string {
 		found = append(found, check.When(slices.Contains(pool.Spec.AllowedUses, calicov3.IPPoolAllowedUseLoadBalancer), "IPPool "+pool.Name)...)
 	}
 	return found
-}
-
-// asksCalico reports whether any annotation is a request to Calico, as opposed to Calico's own notes.
-func asksCalico(annotations map[string]string) bool {
-	for key := range annotations {
-		domain, _, _ := strings.Cut(key, "/")
-		if strings.HasSuffix(domain, "projectcalico.org") && !slices.Contains(podNotes, key) {
-			return true
-		}
-	}
-	return false
 }

@@ -2,17 +2,22 @@ package calico
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/providers"
 )
 
 // accounts name the service accounts, roles and bindings of Calico's manifests.
-var accounts = []string{"calico-node", "calico-cni-plugin", controllers, "calico-tier-getter"}
+var accounts = []string{"calico-node", "calico-cni-plugin", controllers, "calico-tier-getter", typha, webhooks,
+	"calico-crds", "calico-webhook-reader", "calico-extension-apiserver-auth-access", "calico-apiserver-access-crds",
+	"calico-apiserver-delegate-auth", "calico-apiserver-webhook-reader", "calico-apiserver-auth-reader"}
 
 func (s source) deleteObjects() providers.Step {
 	return providers.Step{
@@ -30,7 +35,13 @@ func (s source) deleteObjects() providers.Step {
 			if err != nil {
 				return err
 			}
-			return s.Cluster.Remove(ctx, queries...)
+			if err := s.freePools(ctx); err != nil {
+				return err
+			}
+			if err := s.Cluster.Remove(ctx, queries...); err != nil {
+				return err
+			}
+			return s.forgetAddon(ctx)
 		},
 	}
 }
@@ -42,16 +53,47 @@ func (s source) objects(ctx context.Context) ([]kube.Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	crds, err := s.Cluster.GroupCRDs(ctx, storageGroup)
+	queries, err := s.releases(ctx)
+	for _, group := range []string{operatorGroup, storageGroup, viewGroup} {
+		crds, crdErr := s.Cluster.GroupCRDs(ctx, group)
+		queries, err = append(queries, crds...), errors.Join(err, crdErr)
+	}
+	if s.Plan.Installer == plan.RKE2 {
+		queries = append(queries, named(helmChartConfigs, kube.System, rke2Chart)...)
+	}
 	return slices.Concat(
 		named(kube.ConfigMaps, d.Namespace, "calico-config"),
-		named(kube.Services, d.Namespace, typha),
+		named(kube.Secrets, d.Namespace, webhooks+"-tls"),
+		named(kube.Services, d.Namespace, typha, webhooks, "calico-metrics", controllers+"-metrics"),
 		named(kube.DisruptionBudgets, d.Namespace, deployments...),
+		named(kube.RoleBindings, kube.System, accounts...),
 		named(kube.ClusterRoleBindings, "", accounts...),
 		named(kube.ClusterRoles, "", accounts...),
 		named(kube.ServiceAccounts, d.Namespace, accounts...),
-		crds,
+		queries,
 	), err
+}
+
+// freePools drops the finalizer that only Calico's controllers would clear, now that those are gone.
+func (s source) freePools(ctx context.Context) error {
+	const finalizer = viewGroup + "/ippool-finalizer"
+	return s.Cluster.Edit(ctx, kube.Query{Resource: s.stored("ippools")}, func(pool *unstructured.Unstructured) ([]byte, error) {
+		if !slices.Contains(pool.GetFinalizers(), finalizer) {
+			return nil, nil
+		}
+		return kube.PatchAt(slices.DeleteFunc(pool.GetFinalizers(), func(name string) bool { return name == finalizer }), "metadata", "finalizers"), nil
+	})
+}
+
+// forgetAddon comes last: while its cluster spec names Calico, kOps takes a missing note for a reason to install it.
+func (s source) forgetAddon(ctx context.Context) error {
+	const note = "addons.k8s.io/" + kopsAddon
+	return s.Cluster.Edit(ctx, kube.Query{Resource: kube.Namespaces, Name: kube.System}, func(system *unstructured.Unstructured) ([]byte, error) {
+		if system.GetAnnotations()[note] == "" {
+			return nil, nil
+		}
+		return kube.MetaPatch{Annotations: kube.Edits{note: nil}}.JSON(), nil
+	})
 }
 
 func (s source) removeNodeNotes(ctx context.Context, node *corev1.Node) error {

@@ -2,9 +2,8 @@ package calico
 
 import (
 	"cmp"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"net/netip"
 	"path"
 	"regexp"
 	"slices"
@@ -14,9 +13,13 @@ import (
 	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
@@ -27,37 +30,130 @@ const (
 	nodeContainer    = "calico-node"
 	installContainer = "install-cni"
 	defaultVXLANPort = 4789
+	unknownVersion   = "of unknown version"
 )
 
-var imageVersion = regexp.MustCompile(`:v?(\d+)\.(\d+)[^@]*`)
+var imageVersion = regexp.MustCompile(`\Av?(\d+)\.(\d+)[^@]*`)
 
 // installation is Calico as the inventory shows it.
 type installation struct {
 	*inventory.Inventory
+	// set is calico-node. Where files lack it, it has a name and nothing else.
 	set   *appsv1.DaemonSet
+	group string
 	pools []calicov3.IPPool
 	felix []calicov3.FelixConfiguration
 	bgp   []calicov3.BGPConfiguration
 	peers []calicov3.BGPPeer
+	// assumed is true where files hold no pool, and absent where they hold nothing of Calico.
+	assumed, absent bool
+
+	// Each of these is nil unless the installer has one. decides names the Installation that sets the detection.
+	operator *appsv1.Deployment
+	declared *operatorInstallation
+	decides  string
+	k0s      *clusterConfig
 }
 
 func detect(inv *inventory.Inventory) (installation, error) {
-	found := installation{Inventory: inv}
+	found := installation{Inventory: inv, group: storageGroup}
 	for _, set := range inv.DaemonSets {
-		if container(set, nodeContainer) != nil && found.set == nil {
+		// While the operator takes a manifest's Calico over, there are two.
+		if container(set, nodeContainer) != nil && (found.set == nil || set.Namespace == operatorNamespace) {
 			found.set = set
 		}
 	}
-	if found.set == nil {
+	if found.set == nil && inv.Files == nil {
 		return found, fault.Refused("found no Calico in this cluster: no DaemonSet runs calico-node; check --context and --from")
 	}
-	var errs [4]error
-	found.pools, errs[0] = inventory.Objects[calicov3.IPPool](inv, stored("ippools"))
-	found.felix, errs[1] = inventory.Objects[calicov3.FelixConfiguration](inv, stored("felixconfigurations"))
-	found.bgp, errs[2] = inventory.Objects[calicov3.BGPConfiguration](inv, stored("bgpconfigurations"))
-	found.peers, errs[3] = inventory.Objects[calicov3.BGPPeer](inv, stored("bgppeers"))
-	found.pools = slices.DeleteFunc(found.pools, func(pool calicov3.IPPool) bool { return pool.Labels[mark.Component] != "" })
-	return found, errors.Join(errs[:]...)
+	if i := slices.IndexFunc(inv.Deployments, func(d *appsv1.Deployment) bool { return d.Name == operatorName }); i >= 0 {
+		found.operator = inv.Deployments[i]
+	}
+	running := found.set != nil
+	if !running {
+		found.set = &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: nodeContainer}}
+	}
+	if slices.Contains(inv.CRDs, schema.GroupResource{Group: viewGroup, Resource: "ippools"}) &&
+		(!slices.Contains(inv.CRDs, stored("ippools")) || strings.HasPrefix(found.env(nodeContainer, "CALICO_API_GROUP"), viewGroup)) {
+		found.group = viewGroup
+	}
+	if err := found.decode(); err != nil {
+		return found, err
+	}
+	found.absent = !running && found.installer() == plan.Manifests && !found.isCanal() &&
+		len(found.objectsOf(func(r schema.GroupResource) bool { return strings.HasSuffix(r.Group, viewGroup) })) == 0
+	if found.assumed = inv.Files != nil && len(found.pools) == 0; found.assumed && !found.absent {
+		found.pools = found.declaredPools()
+	}
+	return found, nil
+}
+
+func (i *installation) decode() error {
+	var errs [6]error
+	var configs []clusterConfig
+	i.pools, errs[0] = inventory.Decode[calicov3.IPPool](i.Inventory, i.objects("ippools"))
+	i.felix, errs[1] = inventory.Decode[calicov3.FelixConfiguration](i.Inventory, i.objects("felixconfigurations"))
+	i.bgp, errs[2] = inventory.Decode[calicov3.BGPConfiguration](i.Inventory, i.objects("bgpconfigurations"))
+	i.peers, errs[3] = inventory.Decode[calicov3.BGPPeer](i.Inventory, i.objects("bgppeers"))
+	i.declared, i.decides, errs[4] = readInstallation(i.Inventory)
+	configs, errs[5] = inventory.Objects[clusterConfig](i.Inventory, clusterConfigs.GroupResource())
+	if len(configs) > 0 && configs[0].Spec.Network.Provider == "calico" {
+		i.k0s = &configs[0]
+	}
+	i.pools = slices.DeleteFunc(i.pools, func(pool calicov3.IPPool) bool { return pool.Labels[mark.Component] != "" })
+	return cmp.Or(errs[:]...)
+}
+
+// objects returns those of one of Calico's resources. Files may hold an object as stored, as viewed, or both ways.
+func (i installation) objects(resource string) []*unstructured.Unstructured {
+	all := slices.Clone(i.Custom[schema.GroupResource{Group: i.group, Resource: resource}])
+	if i.Files == nil {
+		return all
+	}
+	// A policy of the default tier is stored under a longer name than it is shown with.
+	key := func(object *unstructured.Unstructured) string {
+		return object.GetNamespace() + "/" + strings.TrimPrefix(object.GetName(), "default.")
+	}
+	seen := sets.New[string]()
+	for _, object := range all {
+		seen.Insert(key(object))
+	}
+	other := map[string]string{storageGroup: viewGroup, viewGroup: storageGroup}[i.group]
+	for _, object := range i.Custom[schema.GroupResource{Group: other, Resource: resource}] {
+		if !seen.Has(key(object)) {
+			all = append(all, object)
+		}
+	}
+	return all
+}
+
+// cniList returns the plugins of the list that calico-node is set to write, or nil if that cannot be seen.
+func (i installation) cniList() []host.Plugin {
+	var list struct {
+		Plugins []host.Plugin `json:"plugins"`
+	}
+	// The template is JSON but for one bare placeholder.
+	_ = json.Unmarshal([]byte(strings.ReplaceAll(i.env(installContainer, "CNI_NETWORK_CONFIG"), "__CNI_MTU__", "0")), &list)
+	return list.Plugins
+}
+
+func (i installation) chained() []string {
+	var types []string
+	for n, plugin := range i.cniList() {
+		if n > 0 {
+			types = append(types, plugin.Type())
+		}
+	}
+	return types
+}
+
+// isOn and isOff read a switch as Felix does.
+func isOn(value string) bool {
+	return slices.Contains([]string{"true", "1", "y", "yes", "t"}, strings.ToLower(value))
+}
+
+func isOff(value string) bool {
+	return slices.Contains([]string{"false", "0", "n", "no", "f"}, strings.ToLower(value))
 }
 
 func container(set *appsv1.DaemonSet, name string) *corev1.Container {
@@ -86,7 +182,7 @@ func variable(c *corev1.Container, name string) *corev1.EnvVar {
 func (i installation) env(containerName, name string) string {
 	c := container(i.set, containerName)
 	fromConfigMap := func(configMap, key string) string {
-		if found := i.ConfigMap(configMap); found != nil {
+		if found := i.ConfigMap(i.set.Namespace, configMap); found != nil {
 			for k, value := range found.Data {
 				if strings.EqualFold(k, key) {
 					return value
@@ -121,26 +217,51 @@ func (i installation) hostPath(volume, byDefault string) string {
 	return byDefault
 }
 
-// version returns the tag of calico-node's image, and its minor if the major is 3.
-func (i installation) version() (tag string, minor int) {
-	image := container(i.set, nodeContainer).Image
-	match := imageVersion.FindStringSubmatch(image[strings.LastIndex(image, "/")+1:])
-	if match == nil {
-		return "of unknown version", 0
+func tagOf(image string) string {
+	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	return tag
+}
+
+// version returns Calico's version, and its minor if the major is 3. An image may be named by its digest alone.
+func (i installation) version() (version string, minor int) {
+	var candidates []string
+	if agent := container(i.set, nodeContainer); agent != nil {
+		candidates = append(candidates, tagOf(agent.Image))
 	}
-	if match[1] == "3" {
-		minor, _ = strconv.Atoi(match[2])
+	if i.declared != nil {
+		candidates = append(candidates, i.declared.Status.Version)
 	}
-	return match[0][1:], minor
+	for _, information := range i.objects("clusterinformations") {
+		text, _, _ := unstructured.NestedString(information.Object, "spec", "calicoVersion")
+		candidates = append(candidates, text)
+	}
+	// Each even minor of the operator installs one of Calico: 1.30 has 3.26, and 1.42 has 3.32.
+	if i.operator != nil && len(i.operator.Spec.Template.Spec.Containers) > 0 {
+		if match := imageVersion.FindStringSubmatch(tagOf(i.operator.Spec.Template.Spec.Containers[0].Image)); match != nil && match[1] == "1" {
+			operatorMinor, _ := strconv.Atoi(match[2])
+			candidates = append(candidates, fmt.Sprint("v3.", 11+operatorMinor/2))
+		}
+	}
+	for _, candidate := range candidates {
+		if match := imageVersion.FindStringSubmatch(candidate); match != nil {
+			if match[1] == "3" {
+				minor, _ = strconv.Atoi(match[2])
+			}
+			return match[0], minor
+		}
+	}
+	return unknownVersion, 0
 }
 
 // encapsulation returns the pools' mode and the bytes that it adds to a packet.
 func (i installation) encapsulation() (mode string, overhead int) {
-	on := func(mode string) bool { return mode != "" && mode != "Never" }
+	uses := func(tunnel string) bool {
+		return slices.ContainsFunc(i.pools, func(pool calicov3.IPPool) bool { return strings.HasPrefix(string(overlayOfPool(pool)), tunnel) })
+	}
 	switch {
-	case slices.ContainsFunc(i.pools, func(p calicov3.IPPool) bool { return on(string(p.Spec.VXLANMode)) }):
+	case uses("VXLAN"):
 		return "VXLAN", 50
-	case slices.ContainsFunc(i.pools, func(p calicov3.IPPool) bool { return on(string(p.Spec.IPIPMode)) }):
+	case uses("IPIP"):
 		return "IPIP", 20
 	}
 	return "BGP without an overlay", 0
@@ -166,41 +287,4 @@ func (i installation) directories() []string {
 		i.hostPath("var-run-calico", "/var/run/calico"),
 		path.Dir(i.hostPath("cni-log-dir", "/var/log/calico/cni")),
 	}, func(directory string) bool { return path.Base(directory) != "calico" })
-}
-
-func propose(in check.Input, _ []byte) error {
-	found, err := detect(in.Inventory)
-	if err != nil {
-		return err
-	}
-	version, _ := found.version()
-	mode, overhead := found.encapsulation()
-	from := plan.Network{
-		Plugin: "calico", Description: fmt.Sprintf("Calico %s, %s", version, mode),
-		TunnelPort: found.vxlanPort(), LinkPrefix: "cali", ForwardChain: "cali-FORWARD",
-		ConfigFile: cmp.Or(found.env(installContainer, "CNI_CONF_NAME"), "10-calico.conflist"),
-	}
-	for _, pool := range found.pools {
-		cidr, err := netip.ParsePrefix(pool.Spec.CIDR)
-		if err != nil {
-			return fault.Refused("IPPool %s has no valid range: %w; mend or delete it", pool.Name, err)
-		}
-		from.CIDRs = append(from.CIDRs, cidr.Masked())
-	}
-	// Someone who set Calico's MTU by hand knew of a narrower path than the nodes' devices show.
-	if mtu, _ := strconv.Atoi(found.env(installContainer, "CNI_MTU")); mtu > 0 {
-		from.PathMTU = mtu + overhead
-	}
-	d := details{Namespace: found.set.Namespace, DaemonSet: found.set.Name, Directories: found.directories(), Pin: found.pin(in.Plan.To)}
-	if found.set.Spec.Selector != nil {
-		d.PodLabels = found.set.Spec.Selector.MatchLabels
-	}
-	if d.Pin != "" {
-		d.Unpinned = variable(container(found.set, nodeContainer), methodVariable)
-	}
-	from.Details = kube.MustJSON(d)
-	in.Plan.From = from
-	in.Plan.ConfDir = found.hostPath("cni-net-dir", "/etc/cni/net.d")
-	in.Plan.BinDir = found.hostPath("cni-bin-dir", "/opt/cni/bin")
-	return nil
 }

@@ -1,6 +1,7 @@
 package calico
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,7 +38,13 @@ func (i installation) pin(to plan.Network) string {
 	if ip := variable(container(i.set, nodeContainer), "IP"); ip != nil && ip.ValueFrom != nil && ip.ValueFrom.FieldRef != nil {
 		return ""
 	}
-	if ignores(i.env(nodeContainer, methodVariable), to) {
+	method := i.env(nodeContainer, methodVariable)
+	if i.declared != nil {
+		method = i.declared.Spec.Network.Detection.method()
+	} else if i.k0s != nil && container(i.set, nodeContainer) == nil {
+		method = i.k0s.Spec.Network.Calico.Method
+	}
+	if ignores(method, to) || i.absent {
 		return ""
 	}
 	var subnets []string
@@ -78,9 +86,11 @@ func ignores(method string, to plan.Network) bool {
 }
 
 func (s source) pinAddress() providers.Step {
+	where := cmp.Or(map[plan.Installer]string{plan.Operator: "in the Installation", plan.RKE2: "in the Installation and the HelmChartConfig",
+		plan.K0s: "in the ClusterConfig and the DaemonSet"}[s.Plan.Installer], "in the DaemonSet")
 	return providers.Step{
 		Name: "pin-address", Stage: providers.MakeRoom,
-		Summary:     "Pin Calico's node address detection, unless it is safe already, and roll calico-node",
+		Summary:     "Pin Calico's node address detection " + where + ", unless it is safe already, and roll calico-node",
 		UndoSummary: "Restore Calico's address detection, and roll calico-node",
 		Do:          func(ctx context.Context) error { return s.setMethod(ctx, true) },
 		Undo: func(ctx context.Context) error {
@@ -100,14 +110,24 @@ func (s source) pinAddress() providers.Step {
 				return err == nil, err
 			}
 			set, err := s.Cluster.Typed.AppsV1().DaemonSets(d.Namespace).Get(ctx, d.DaemonSet, metav1.GetOptions{})
-			return err == nil && d.pinned(container(set, nodeContainer)), err
+			return err == nil && ignores(methodOf(set), s.Plan.To), err
 		},
 	}
 }
 
-func (d details) pinned(c *corev1.Container) bool {
-	method := variable(c, methodVariable)
-	return method != nil && method.Value == d.Pin
+func methodOf(set *appsv1.DaemonSet) string {
+	if method := variable(container(set, nodeContainer), methodVariable); method != nil {
+		return method.Value
+	}
+	return ""
+}
+
+// needsEdit leaves a method alone that someone else has made safe, and takes back only one that is still ours.
+func (s source) needsEdit(d details, method string, pin bool) bool {
+	if pin {
+		return !ignores(method, s.Plan.To)
+	}
+	return method == d.Pin
 }
 
 // operation is one entry of a JSON patch.
@@ -117,14 +137,36 @@ type operation struct {
 	Value any    `json:"value,omitempty"`
 }
 
-// setMethod changes that one variable in place. It takes back only a value that is still ours.
+// setMethod edits the outermost place that the API shows, and each below it that would not follow by itself.
 func (s source) setMethod(ctx context.Context, pin bool) error {
 	d, err := s.details()
 	if err != nil || d.Pin == "" {
 		return err
 	}
+	places := []func(context.Context, details, bool) error{s.pinDaemonSet}
+	switch s.Plan.Installer {
+	case plan.Operator:
+		places[0] = s.pinInstallation
+	case plan.K0s:
+		places = slices.Insert(places, 0, s.pinClusterConfig)
+	case plan.RKE2:
+		// Helm would add our method beside the operator's default, and the operator takes only one.
+		if places = append(places[:0], s.pinInstallation, s.pinChartConfig); !pin {
+			slices.Reverse(places)
+		}
+	}
+	for _, place := range places {
+		if err := place(ctx, d, pin); err != nil {
+			return err
+		}
+	}
+	return s.Cluster.Roll(ctx, d.Namespace, d.DaemonSet, func(context.Context) error { return nil })
+}
+
+// pinDaemonSet changes that one variable in place.
+func (s source) pinDaemonSet(ctx context.Context, d details, pin bool) error {
 	sets := s.Cluster.Typed.AppsV1().DaemonSets(d.Namespace)
-	err = kube.OnConflict(func() error {
+	err := kube.OnConflict(func() error {
 		set, err := sets.Get(ctx, d.DaemonSet, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -134,7 +176,7 @@ func (s source) setMethod(ctx context.Context, pin bool) error {
 		if c < 0 {
 			return fmt.Errorf("it has no container %s any more", nodeContainer)
 		}
-		if d.pinned(&containers[c]) == pin {
+		if !s.needsEdit(d, methodOf(set), pin) {
 			return nil
 		}
 		list := fmt.Sprintf("/spec/template/spec/containers/%d/env", c)
@@ -156,5 +198,5 @@ func (s source) setMethod(ctx context.Context, pin bool) error {
 	if err != nil {
 		return fmt.Errorf("set %s of DaemonSet %s: %w", methodVariable, d.DaemonSet, err)
 	}
-	return s.Cluster.Roll(ctx, d.Namespace, d.DaemonSet, func(context.Context) error { return nil })
+	return nil
 }

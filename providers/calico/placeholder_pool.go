@@ -13,7 +13,9 @@ import (
 	"example.com/cni-migrate/providers"
 )
 
-var placeholders = kube.Query{Resource: stored("ippools").WithVersion("v1"), Labels: mark.Labels("placeholder")}
+func (s source) placeholders() kube.Query {
+	return kube.Query{Resource: s.stored("ippools"), Labels: mark.Labels("placeholder")}
+}
 
 // addPlaceholderPool has Calico count the new range as pods. It then stops masquerading toward them,
 // and masquerades their traffic to the outside, which the new plugin must not do yet.
@@ -26,8 +28,8 @@ func (s source) addPlaceholderPool() providers.Step {
 			for i, cidr := range s.Plan.To.CIDRs {
 				var pool unstructured.Unstructured
 				if err := pool.UnmarshalJSON(kube.MustJSON(calicov3.IPPool{
-					TypeMeta:   metav1.TypeMeta{APIVersion: storageGroup + "/v1", Kind: calicov3.KindIPPool},
-					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", mark.Name, i), Labels: placeholders.Labels},
+					TypeMeta:   metav1.TypeMeta{APIVersion: s.stored("ippools").GroupVersion().String(), Kind: calicov3.KindIPPool},
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", mark.Name, i), Labels: s.placeholders().Labels},
 					Spec: calicov3.IPPoolSpec{
 						CIDR: cidr.String(), BlockSize: max(26, cidr.Bits()), NATOutgoing: true,
 						Disabled: true, DisableBGPExport: true, NodeSelector: "!all()",
@@ -36,15 +38,15 @@ func (s source) addPlaceholderPool() providers.Step {
 				})); err != nil {
 					return err
 				}
-				if err := s.Cluster.Apply(ctx, placeholders.Resource, &pool); err != nil {
+				if err := s.Cluster.Apply(ctx, s.placeholders().Resource, &pool); err != nil {
 					return err
 				}
 			}
 			return nil
 		},
-		Undo: func(ctx context.Context) error { return s.Cluster.Remove(ctx, placeholders) },
+		Undo: func(ctx context.Context) error { return s.Cluster.Remove(ctx, s.placeholders()) },
 		Holds: func(ctx context.Context) (bool, error) {
-			pools, err := s.Cluster.List(ctx, placeholders)
+			pools, err := s.Cluster.List(ctx, s.placeholders())
 			return len(pools) == len(s.Plan.To.CIDRs), err
 		},
 	}

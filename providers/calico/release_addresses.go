@@ -74,7 +74,7 @@ func (s source) releaseAddresses(name string) providers.Step {
 // leaks returns the script's arguments for each node. The cache may lag behind the blocks, so each leak
 // is confirmed against the live pod.
 func (s source) leaks(ctx context.Context) (map[string][]string, error) {
-	found, err := s.Cluster.List(ctx, kube.Query{Resource: stored("ipamblocks").WithVersion("v1")})
+	found, err := s.Cluster.List(ctx, kube.Query{Resource: s.stored("ipamblocks")})
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ const (
 )
 
 // deployments are those of Calico's manifests. Each labels its pods k8s-app=NAME.
-var deployments = []string{controllers, typha}
+var deployments = []string{controllers, typha, webhooks}
 
 func named(resource schema.GroupVersionResource, namespace string, names ...string) []kube.Query {
 	queries := make([]kube.Query, len(names))
@@ -44,6 +44,9 @@ func (s source) stop() providers.Step {
 				return err
 			}
 			if err := s.stopDeployment(ctx, d.Namespace, controllers); err != nil {
+				return err
+			}
+			if err := s.stopDeployment(ctx, d.Namespace, webhooks); err != nil {
 				return err
 			}
 			if err := s.stopAgents(ctx, d); err != nil {

@@ -1,20 +1,30 @@
 package cilium
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/manual"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/providers/cilium/internal/shadow"
 )
 
 // with gives a check what propose has found.
-func with(find func(check.Input, details) []string) func(check.Input) []string {
-	return func(in check.Input) []string {
+func with(find func(check.Input, details) []check.Hit) func(check.Input) []check.Hit {
+	return func(in check.Input) []check.Hit {
 		d, err := detailsOf(in.Plan)
 		if err != nil {
 			return nil
@@ -25,16 +35,17 @@ func with(find func(check.Input, details) []string) func(check.Input) []string {
 
 func installChecks() []check.Check {
 	return []check.Check{{
-		Name: "cilium-present", Severity: check.Block,
+		Name: "cilium-present", Severity: check.Block, Needs: check.Needs{inventory.DaemonSets, inventory.HostFacts},
 		Message: "Cilium is here already, or was; its old state would mislead the new one, and a rollback deletes all of Cilium",
 		Remedy:  "uninstall it, and delete its CRDs and its state on the nodes",
-		Find: func(in check.Input) []string {
+		Find: func(in check.Input) []check.Hit {
 			return slices.Concat(
 				check.Where(in.DaemonSets, func(set *appsv1.DaemonSet) string { return pods.Name(set) },
 					func(set *appsv1.DaemonSet) bool { return set.Name == agentSet }),
 				check.Where(in.CRDs, schema.GroupResource.String, func(r schema.GroupResource) bool { return r.Group == group && !isTetragons(r) }),
-				check.When(in.ConfigMap(configName) != nil, "ConfigMap "+configName),
-				check.When(in.ConfigMap(listConfigMap) != nil, "ConfigMap "+listConfigMap),
+				check.When(len(in.Custom[ciliumNodes]) > 0, ciliumNodes.String()),
+				check.When(in.ConfigMap(kube.System, configName) != nil, "ConfigMap "+configName),
+				check.When(in.ConfigMap(kube.System, listConfigMap) != nil, "ConfigMap "+listConfigMap),
 				in.HostsWhere(func(facts host.Facts) bool {
 					return slices.ContainsFunc(facts.Links, func(link string) bool { return strings.HasPrefix(link, "cilium_") })
 				}))
@@ -43,24 +54,92 @@ func installChecks() []check.Check {
 		Name: "cilium-version", Severity: check.Block,
 		Message: "only Cilium " + provenMinor + " has been proven to keep policy enforced beside another plugin",
 		Remedy:  "pass --chart-version " + provenVersion + ", and upgrade after cleanup",
-		Find:    with(func(_ check.Input, d details) []string { return check.When(!isProven(d.Version), d.Version) }),
+		Find:    with(func(_ check.Input, d details) []check.Hit { return check.When(!isProven(d.Version), d.Version) }),
 	}, {
 		Name: "cilium-values", Severity: check.Block,
 		Message: "your values conflict with what Cilium needs beside another plugin",
 		Remedy:  "take them out, and change them with helm after cleanup; give the range with --pod-cidr",
-		Find:    with(func(_ check.Input, d details) []string { return d.Conflicts }),
+		Find:    with(func(_ check.Input, d details) []check.Hit { return check.All(d.Conflicts) }),
 	}, {
-		Name: "cni-dir-owner", Severity: check.Block,
+		Name: "cni-dir-owner", Severity: check.Block, Needs: check.Needs{inventory.HostFacts},
 		Message: "root does not own the CNI directories of these nodes, so Cilium cannot write to them",
-		Remedy:  "chown them to root, or pass --set securityContext.privileged=true",
-		Find: with(func(in check.Input, d details) []string {
-			return in.HostsWhere(func(facts host.Facts) bool { return !facts.RootOwnsDirs && !d.Privileged })
+		Remedy:  "chown them to root",
+		Find: with(func(in check.Input, d details) []check.Hit {
+			hits := in.HostsWhere(func(facts host.Facts) bool { return !facts.RootOwnsDirs && !d.Privileged })
+			for i := range hits {
+				hits[i].Remedy = "run \"" + manual.Command("chown", "root:root", in.Plan.BinDir, in.Plan.ConfDir) + "\" on each"
+				if in.Plan.Installer == plan.Kubespray {
+					hits[i].Remedy += ", and set \"kube_owner: root\" in the inventory, or the next playbook undoes it"
+				}
+			}
+			return hits
 		}),
+	}, {
+		Name: "kernel-unfit", Severity: check.Warn, Waivable: true, Needs: check.Needs{inventory.Nodes},
+		Message: "Cilium needs Linux 5.10 or a vendor's equal, and no pod moves before its agent is Ready on every node",
+		Remedy:  "upgrade these nodes first",
+		Find: func(in check.Input) []check.Hit {
+			return in.Nodes(func(node *corev1.Node) bool {
+				var major, minor int
+				kernel := node.Status.NodeInfo.KernelVersion
+				_, err := fmt.Sscanf(kernel, "%d.%d", &major, &minor)
+				return err == nil && (major < 5 || major == 5 && minor < 10) && !strings.Contains(kernel, ".el8")
+			})
+		},
+	}, {
+		Name: "install-stampede", Severity: check.Warn, Waivable: true, Needs: check.Needs{inventory.Nodes},
+		Message: "Cilium's agents all start at once, and each lists every pod's endpoint",
+		Remedy:  "give the API server room, or have API Priority and Fairness limit the account kube-system/cilium",
+		Find: func(in check.Input) []check.Hit {
+			return check.When(len(in.Inventory.Nodes) > 200, fmt.Sprint(len(in.Inventory.Nodes), " nodes"))
+		},
+	}, {
+		Name: "identity-labels", Severity: check.Warn, Waivable: true, Needs: check.Needs{inventory.Pods},
+		Message: "these labels differ from pod to pod, and each set of labels costs one of Cilium's 65,000 identities",
+		Remedy:  "unless a policy selects by it, leave each out with --set 'labels=k8s:!KEY'",
+		Find:    with(uniqueLabels),
+	}, {
+		Name: "other-protocols", Severity: check.Warn, Waivable: true,
+		Message: "these may build tunnels or speak routing protocols, and Cilium drops all but TCP, UDP and ICMP by default",
+		Remedy:  "if one uses GRE, ESP, VRRP or the like, pass --set extraConfig.enable-extended-ip-protocols=true",
+		Find: func(in check.Input) []check.Hit {
+			return in.Workloads(func(t inventory.Template) bool {
+				return slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool {
+					return c.SecurityContext != nil && c.SecurityContext.Capabilities != nil && slices.Contains(c.SecurityContext.Capabilities.Add, "NET_ADMIN")
+				})
+			})
+		},
 	}, {
 		Name: podsStarting, Severity: check.Block, Waivable: true,
 		Message: "during cleanup: pods keep starting, and one that starts while an agent restarts is cut off by egress policies for up to half a minute",
 		Remedy:  "hold rollouts and Jobs for the while",
 	}}
+}
+
+// uniqueLabels names the keys that count toward an identity, and have many values within one workload.
+func uniqueLabels(in check.Input, d details) []check.Hit {
+	const many = 50
+	deriver, err := shadow.NewDeriver(d.Identity)
+	if err != nil {
+		return nil
+	}
+	type use struct{ workload, key string }
+	values := map[use]sets.Set[string]{}
+	for _, pod := range in.Pods {
+		workload := pods.Workload(pod)
+		if pods.OwnedBy(pod, "Job") || metav1.GetControllerOf(pod) == nil {
+			workload = pod.Namespace
+		}
+		for key, value := range pod.Labels {
+			if values[use{workload, key}] == nil {
+				values[use{workload, key}] = sets.New[string]()
+			}
+			values[use{workload, key}].Insert(value)
+		}
+	}
+	return check.Where(slices.Collect(maps.Keys(values)), func(u use) string { return u.key }, func(u use) bool {
+		return values[u].Len() >= many && !deriver.Ignores(u.key)
+	})
 }
 
 // isTetragons reports whether a resource of Cilium's API group belongs to Tetragon, which shares the group.

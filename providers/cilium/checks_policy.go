@@ -16,7 +16,7 @@ import (
 
 type policy = *networkingv1.NetworkPolicy
 
-func policiesWhere(in check.Input, trips func(policy) bool) []string {
+func policiesWhere(in check.Input, trips func(policy) bool) []check.Hit {
 	return check.Where(in.NetworkPolicies, func(p policy) string { return pods.Name(p) }, trips)
 }
 
@@ -34,15 +34,13 @@ func peersOf(p policy) []networkingv1.NetworkPolicyPeer {
 // policyChecks find NetworkPolicy that means one thing today and another to Cilium.
 func policyChecks() []check.Check {
 	return []check.Check{{
-		Name: "policy-ipblock", Severity: check.Block, Waivable: true,
+		Name: "policy-ipblock", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.NetworkPolicies, inventory.Nodes},
 		Message: "an ipBlock in these policies covers pods or nodes, and Cilium matches neither by address, so that traffic would be dropped",
 		Remedy:  "admit pods by selector, and nodes with --set 'policyCIDRMatchMode={nodes}'; then waive what you have seen to",
-		Find: func(in check.Input) []string {
+		Find: func(in check.Input) []check.Hit {
 			inside := slices.Clone(in.Plan.From.CIDRs)
-			for _, node := range in.Inventory.Nodes {
-				for _, address := range pods.NodeAddresses(node) {
-					inside = append(inside, netip.PrefixFrom(address, address.BitLen()))
-				}
+			for address := range in.NodeAddresses() {
+				inside = append(inside, netip.PrefixFrom(address, address.BitLen()))
 			}
 			return policiesWhere(in, func(p policy) bool {
 				return slices.ContainsFunc(peersOf(p), func(peer networkingv1.NetworkPolicyPeer) bool {
@@ -51,10 +49,10 @@ func policyChecks() []check.Check {
 			})
 		},
 	}, {
-		Name: "policy-new-range", Severity: check.Block, Waivable: true,
+		Name: "policy-new-range", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.NetworkPolicies},
 		Message: "an ipBlock in these policies takes in the new pod range but not the old, so the old plugin would admit every moved pod",
 		Remedy:  "add the new range to the block's except list, or give another --pod-cidr",
-		Find: func(in check.Input) []string {
+		Find: func(in check.Input) []check.Hit {
 			return policiesWhere(in, func(p policy) bool {
 				return slices.ContainsFunc(peersOf(p), func(peer networkingv1.NetworkPolicyPeer) bool {
 					admitted := func(cidr netip.Prefix) bool { return admits(peer.IPBlock, cidr) }
@@ -63,10 +61,10 @@ func policyChecks() []check.Check {
 			})
 		},
 	}, {
-		Name: "policy-ignored-label", Severity: check.Block, Waivable: true,
+		Name: "policy-ignored-label", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.NetworkPolicies},
 		Message: "these policies select pods by a label that Cilium leaves out of identities, so they would select none or all",
 		Remedy:  "select by another label",
-		Find: with(func(in check.Input, d details) []string {
+		Find: with(func(in check.Input, d details) []check.Hit {
 			deriver, err := shadow.NewDeriver(d.Identity)
 			if err != nil {
 				return nil
@@ -80,10 +78,10 @@ func policyChecks() []check.Check {
 			})
 		}),
 	}, {
-		Name: "policy-dormant-rules", Severity: check.Block, Waivable: true,
+		Name: "policy-dormant-rules", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.NetworkPolicies},
 		Message: "these policies have rules for a direction that policyTypes does not list; Cilium would enforce them, and deny the rest",
 		Remedy:  "delete those rules",
-		Find: func(in check.Input) []string {
+		Find: func(in check.Input) []check.Hit {
 			return policiesWhere(in, func(p policy) bool {
 				types := p.Spec.PolicyTypes
 				return len(types) > 0 && (len(p.Spec.Ingress) > 0 && !slices.Contains(types, networkingv1.PolicyTypeIngress) ||
@@ -91,10 +89,10 @@ func policyChecks() []check.Check {
 			})
 		},
 	}, {
-		Name: "sctp", Severity: check.Block, Waivable: true,
+		Name: "sctp", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.Pods, inventory.Services},
 		Message: "these use SCTP, which Cilium drops by default",
 		Remedy:  "pass --set sctp.enabled=true",
-		Find: with(func(in check.Input, d details) []string {
+		Find: with(func(in check.Input, d details) []check.Hit {
 			if d.SCTP {
 				return nil
 			}

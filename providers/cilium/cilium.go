@@ -13,6 +13,7 @@ import (
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/providers"
 	"example.com/cni-migrate/providers/cilium/internal/shadow"
@@ -24,12 +25,13 @@ const (
 	provenMinor   = "1.20"
 	provenVersion = provenMinor + ".5"
 
-	releaseName = "cilium"
-	agentSet    = "cilium"
-	operator    = "cilium-operator"
-	configName  = "cilium-config"
-	group       = "cilium.io"
+	agentSet   = "cilium"
+	operator   = "cilium-operator"
+	configName = "cilium-config"
+	group      = "cilium.io"
 )
+
+var ciliumNodes = schema.GroupResource{Group: group, Resource: "ciliumnodes"}
 
 // New returns the provider.
 func New() providers.Provider { return provider{} }
@@ -44,23 +46,24 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 	}
 	t := target{env}
 	return providers.Part{
-		Reads:      func(schema.GroupResource) bool { return false },
+		Reads:      func(resource schema.GroupResource) bool { return resource == ciliumNodes },
 		Load:       load,
 		Propose:    propose,
 		Checks:     slices.Concat(installChecks(), policyChecks()),
 		PreMigrate: []providers.Step{t.install(), t.compareIdentities()},
 		PerNode:    []providers.NodeStep{t.checkAgent()},
 		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver(), t.unpinLinks()},
+		Advice:     func() manual.Advice { return manual.Advice{After: adoption(t.Plan)} },
 		Bridge:     t.bridge(),
 		Handover:   t.finalValues,
 	}, true
 }
 
 func load(ctx context.Context, install providers.Install) ([]byte, error) {
-	if install.Chart == "" {
-		install.ChartVersion = cmp.Or(install.ChartVersion, provenVersion)
+	if install.Chart == "" && !install.Offline {
+		install.Chart, install.ChartVersion = officialChart, cmp.Or(install.ChartVersion, provenVersion)
 	}
-	loaded, err := helm.Load(ctx, cmp.Or(install.Chart, officialChart), install.ChartVersion, install.ValuesFiles, install.Set)
+	loaded, err := helm.Load(ctx, install.Chart, install.ChartVersion, install.ValuesFiles, install.Set)
 	return kube.MustJSON(loaded), err
 }
 
@@ -93,7 +96,7 @@ func detailsOf(p *plan.Plan) (details, error) {
 }
 
 func (t target) release() helm.Release {
-	return helm.Release{Cluster: t.Cluster, Namespace: kube.System, Name: releaseName}
+	return helm.Release{Cluster: t.Cluster, Namespace: kube.System, Name: releaseName(t.Plan)}
 }
 
 // deploy brings the release to the user's values with ours for that time on top.

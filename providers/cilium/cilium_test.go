@@ -2,6 +2,7 @@ package cilium
 
 import (
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -111,6 +112,25 @@ func TestChecks(t *testing.T) {
 	sctp := func(in check.Input) {
 		in.Pods[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{Protocol: corev1.ProtocolSCTP}}
 	}
+	kernel := func(version string) change {
+		return func(in check.Input) { in.Inventory.Nodes[0].Status.NodeInfo.KernelVersion = version }
+	}
+	nodes := func(n int) change {
+		return func(in check.Input) { in.Inventory.Nodes = slices.Repeat(in.Inventory.Nodes[:1], n) }
+	}
+	unique := func(key string) change {
+		return func(in check.Input) {
+			for i := range 50 {
+				in.Pods = append(in.Pods, in.Pods[0].DeepCopy())
+				in.Pods[len(in.Pods)-1].Labels[key] = fmt.Sprint(i)
+			}
+		}
+	}
+	capable := func(name corev1.Capability) change {
+		return func(in check.Input) {
+			in.Pods[0].Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{name}}}
+		}
+	}
 	checktest.Run(t, slices.Concat(installChecks(), policyChecks()), fresh, func(check.Input) error { return nil }, []checktest.Case{
 		checktest.Trips("cilium-present", "ciliumnodes.cilium.io", crd("ciliumnodes.cilium.io"), crd("ciliumnodes.example.io")),
 		checktest.Trips("cilium-version", "1.2.0", withDetails(details{Version: "1.2.0"}), withDetails(details{Version: "1.20.9"})),
@@ -121,6 +141,10 @@ func TestChecks(t *testing.T) {
 		checktest.Trips("policy-new-range", "shop/p", block("{cidr: 10.0.0.0/8, except: [10.244.0.0/16]}"), block("{cidr: 10.0.0.0/8, except: [10.244.0.0/15]}")),
 		checktest.Trips("policy-ignored-label", "shop/p", spec("{podSelector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-0}}}"), spec("{podSelector: {matchLabels: {app.kubernetes.io/name: db}}}")),
 		checktest.Trips("policy-dormant-rules", "shop/p", spec("{policyTypes: [Ingress], egress: [{}]}"), spec("{policyTypes: [Ingress, Egress], egress: [{}]}")),
+		checktest.Trips("kernel-unfit", "n1", kernel("5.4.0-150-generic"), kernel("4.18.0-553.el8_10.x86_64")),
+		checktest.Trips("install-stampede", "201 nodes", nodes(201), nodes(200)),
+		checktest.Trips("identity-labels", "run", unique("run"), unique("statefulset.kubernetes.io/pod-name")),
+		checktest.Trips("other-protocols", "shop/web", capable("NET_ADMIN"), capable("NET_BIND_SERVICE")),
 		checktest.Trips("sctp", "shop/web", sctp, func(in check.Input) { sctp(in); withDetails(details{SCTP: true})(in) }),
 	})
 }

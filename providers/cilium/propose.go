@@ -53,10 +53,11 @@ func propose(in check.Input, data []byte) error {
 	if len(in.Inventory.Nodes) > 0 {
 		d.Chain = in.Hosts[in.Inventory.Nodes[0].Name].Chain
 	}
-	if data != nil {
-		if err := d.render(in.Plan, loaded); err != nil {
-			return err
-		}
+	if loaded.Archive == nil {
+		sctp, _ := loaded.Values.Get("sctp.enabled")
+		d.Conflicts, d.SCTP = valueConflicts(in.Plan, loaded.Values), sctp == true
+	} else if err := d.render(in.Plan, loaded); err != nil {
+		return err
 	}
 	to.Description = fmt.Sprintf("Cilium %s, VXLAN on UDP port %d", d.Version, to.TunnelPort)
 	to.Details = kube.MustJSON(d)
@@ -103,7 +104,7 @@ func (d *details) render(p *plan.Plan, loaded helm.Package) error {
 	// The last values are tried first, so that nothing that is wrong with them shows only past the point of no return.
 	var objects []*unstructured.Unstructured
 	for _, when := range []period{alone, beside} {
-		if objects, err = loaded.Render(releaseName, kube.System, valuesFor(p, loaded.Values, when)); err != nil {
+		if objects, err = loaded.Render(releaseName(p), kube.System, valuesFor(p, loaded.Values, when)); err != nil {
 			return fault.Usage("Cilium's chart rejects the values: %s; mend --values or --set", strings.Join(strings.Fields(err.Error()), " "))
 		}
 	}

@@ -37,7 +37,7 @@ const listConfigMap = "cni-configuration"
 // settings are explained in docs/how-it-works.md.
 func settings(p *plan.Plan) []setting {
 	const anyUpgrade = "may be dropped at your next upgrade"
-	return []setting{
+	all := []setting{
 		{path: "ipam.mode", value: "cluster-pool", until: alone},
 		{path: "ipam.operator.clusterPoolIPv4PodCIDRList", value: p.To.Ranges(), until: alone},
 		{path: "ipam.operator.clusterPoolIPv4MaskSize", value: p.To.NodeBits, until: alone},
@@ -69,6 +69,10 @@ func settings(p *plan.Plan) []setting {
 		{path: "cni.configMap", value: listConfigMap, from: promoting, until: alone},
 		{path: "cni.exclusive", value: false, from: promoting, until: alone},
 	}
+	if p.Installer == plan.MicroK8s {
+		all = append(all, setting{path: "daemon.runPath", value: "/var/snap/microk8s/current/var/run/cilium", until: alone})
+	}
+	return all
 }
 
 func valuesFor(p *plan.Plan, user helm.Values, when period) helm.Values {
@@ -154,6 +158,6 @@ func (t target) finalValues(context.Context) (string, error) {
 	}
 	text, err := values.YAML(comments)
 	return fmt.Sprintf("# The values of Helm release %s. Keep them, and pass them to every upgrade:\n"+
-		"#   helm upgrade %[1]s %s --version %s --namespace kube-system --values THIS_FILE\n%s",
-		releaseName, officialChart, d.Version, text), err
+		"#   helm upgrade %[1]s %s --version %s --namespace kube-system --values THIS_FILE\n%s%s",
+		releaseName(t.Plan), officialChart, d.Version, commented(adoption(t.Plan)), text), err
 }

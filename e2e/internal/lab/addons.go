@@ -39,13 +39,22 @@ func (l *Lab) installCalico(ctx context.Context) error {
 	if i < 0 {
 		return fmt.Errorf("no DaemonSet in Calico's %s", file)
 	}
-	documents[i], err = withEnv(documents[i], pool,
+	settings := []corev1.EnvVar{pool}
+	if l.options.Kubespray {
+		settings = append(settings,
+			corev1.EnvVar{Name: "NODEIP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}},
+			corev1.EnvVar{Name: "IP_AUTODETECTION_METHOD", Value: "can-reach=$(NODEIP)"})
+		for n := range documents {
+			documents[n] = strings.Replace(documents[n], "\n  calico_backend:", "\n  cluster_type: kubespray\n  calico_backend:", 1)
+		}
+	}
+	documents[i], err = withEnv(documents[i], append(settings,
 		corev1.EnvVar{Name: "CALICO_IPV4POOL_CIDR", Value: PodCIDR},
 		corev1.EnvVar{Name: "FELIX_USAGEREPORTINGENABLED", Value: "false"},
 		// Felix is built without cgo and so without libbpf. These keep it from calling into that.
 		corev1.EnvVar{Name: "FELIX_DebugSkipCTLBCleanup", Value: "true"},
 		corev1.EnvVar{Name: "FELIX_XDPENABLED", Value: "false"},
-	)
+	)...)
 	if err != nil {
 		return fmt.Errorf("edit Calico's %s: %w", file, err)
 	}

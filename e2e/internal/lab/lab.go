@@ -34,6 +34,9 @@ type Options struct {
 	Mode      Mode
 	Nodes     int
 	ProxyMode string // kube-proxy's: "iptables" or "nftables"
+	// Kubespray gives the lab that installer's traits: a CNI directory that root does not own, can-reach
+	// detection, its mark in calico-config, and nodes with no podCIDR.
+	Kubespray bool
 	Progress  io.Writer
 }
 
@@ -128,7 +131,8 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	if l.outside, err = l.plug(ctx, "outside", OutsideAddress); err != nil {
 		return err
 	}
-	if l.controlPlane, err = StartControlPlane(ctx, ControlPlaneOptions{Programs: l.Kit.Programs, Dir: l.Dir, hub: l.hub}); err != nil {
+	if l.controlPlane, err = StartControlPlane(ctx, ControlPlaneOptions{Programs: l.Kit.Programs, Dir: l.Dir, hub: l.hub,
+		ControllerManagerFlags: []string{fmt.Sprint("--allocate-node-cidrs=", !l.options.Kubespray)}}); err != nil {
 		return err
 	}
 	l.Config, l.Client, l.Kubeconfig = l.controlPlane.Config, l.controlPlane.Client, l.controlPlane.Kubeconfig
@@ -137,7 +141,10 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	group.Go(func() error { return l.installCalico(groupCtx) })
 	for range l.options.Nodes {
 		group.Go(func() error {
-			_, err := l.Join(groupCtx)
+			node, err := l.Join(groupCtx)
+			if err == nil && l.options.Kubespray {
+				_, err = l.On(groupCtx, node, "chown", "999", "/opt/cni/bin")
+			}
 			return err
 		})
 	}

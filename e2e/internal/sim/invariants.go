@@ -111,8 +111,8 @@ func (c *Cluster) judgeNode(ctx context.Context, before, node *corev1.Node, cord
 }
 
 func (c *Cluster) calicoRuns(ctx context.Context) bool {
-	_, err := c.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "calico-node", metav1.GetOptions{})
-	return err == nil
+	sets, err := c.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=calico-node"})
+	return err == nil && len(sets.Items) > 0
 }
 
 func (c *Cluster) judgePod(pod *corev1.Pod, serving map[types.UID]bool) {

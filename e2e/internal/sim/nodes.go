@@ -20,6 +20,8 @@ type Host struct {
 	Switch       bool
 	SafetyNet    bool
 	Masquerading bool
+	// Manifest is true while the node has the file that MicroK8s applies Calico from.
+	Manifest bool
 
 	Down bool
 	// CutOff makes every path from or to a Cilium pod of this node fail.

@@ -43,6 +43,9 @@ type Cluster struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
+	installer  Installer
+	installing sync.Mutex
+
 	mu         sync.Mutex
 	hosts      map[string]*Host
 	addresses  int
@@ -51,7 +54,7 @@ type Cluster struct {
 }
 
 // Start returns a cluster of that many nodes, once Calico and the workloads are Ready.
-func Start(ctx context.Context, programs lab.Binaries, nodes int) (*Cluster, error) {
+func Start(ctx context.Context, programs lab.Binaries, nodes int, installer Installer) (*Cluster, error) {
 	plane, err := lab.StartControlPlane(ctx, lab.ControlPlaneOptions{Programs: programs, ControllerManagerFlags: []string{
 		// Simulated nodes send no heartbeats, and a test says when one is down.
 		"--node-monitor-grace-period=1h", "--node-startup-grace-period=1h", "--allocate-node-cidrs=false",
@@ -59,7 +62,7 @@ func Start(ctx context.Context, programs lab.Binaries, nodes int) (*Cluster, err
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{ControlPlane: plane, Dynamic: dynamic.NewForConfigOrDie(plane.Config), hosts: map[string]*Host{}, window: 1,
+	c := &Cluster{ControlPlane: plane, Dynamic: dynamic.NewForConfigOrDie(plane.Config), hosts: map[string]*Host{}, window: 1, installer: installer,
 		Chart: filepath.Join(plane.Dir, "chart")}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -75,9 +78,6 @@ func (c *Cluster) populate(ctx, life context.Context, nodes int) error {
 		return err
 	}
 	err = errors.Join(os.CopyFS(c.Chart, chart), c.runKubelets(life))
-	for _, kind := range []string{"IPPool", "FelixConfiguration", "GlobalNetworkPolicy", "IPAMBlock"} {
-		err = errors.Join(err, c.define(ctx, "crd.projectcalico.org/v1", kind, apiextensionsv1.ClusterScoped))
-	}
 	for i := 1; i <= nodes; i++ {
 		err = errors.Join(err, c.Join(ctx, fmt.Sprint("n", i)))
 	}
@@ -89,15 +89,11 @@ func (c *Cluster) populate(ctx, life context.Context, nodes int) error {
 		}
 		return err
 	}))
-	for _, name := range []string{"calico.yaml", "shop.yaml"} {
-		manifest, readErr := fixtures.ReadFile("fixtures/" + name)
-		if err = errors.Join(err, readErr); err == nil {
-			err = c.Apply(ctx, string(manifest))
-		}
-	}
-	if err != nil {
+	shop, readErr := fixtures.ReadFile("fixtures/shop.yaml")
+	if err := errors.Join(err, readErr, c.installer.install(ctx, c), c.Apply(ctx, string(shop))); err != nil {
 		return err
 	}
+	c.running.Go(func() { c.runInstaller(life) })
 	if err := c.AwaitWorkloads(ctx); err != nil {
 		return err
 	}
@@ -113,6 +109,10 @@ func (c *Cluster) Close() error {
 
 // Apply creates or updates the objects of a manifest.
 func (c *Cluster) Apply(ctx context.Context, manifest string) error {
+	return c.applyEach(ctx, manifest, func(*unstructured.Unstructured) {})
+}
+
+func (c *Cluster) applyEach(ctx context.Context, manifest string, edit func(*unstructured.Unstructured)) error {
 	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
 	for {
 		var object unstructured.Unstructured
@@ -123,8 +123,8 @@ func (c *Cluster) Apply(ctx context.Context, manifest string) error {
 		} else if object.Object == nil {
 			continue
 		}
-		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
-		if _, err := c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object,
+		edit(&object)
+		if _, err := c.client(object.GetAPIVersion(), object.GetKind(), object.GetNamespace()).Apply(ctx, object.GetName(), &object,
 			metav1.ApplyOptions{FieldManager: "user", Force: true}); err != nil {
 			return fmt.Errorf("apply %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
@@ -136,7 +136,7 @@ func (c *Cluster) define(ctx context.Context, apiVersion, kind string, scope api
 	resource, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(apiVersion, kind))
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&apiextensionsv1.CustomResourceDefinition{
 		TypeMeta:   metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"},
-		ObjectMeta: metav1.ObjectMeta{Name: resource.GroupResource().String()},
+		ObjectMeta: metav1.ObjectMeta{Name: resource.GroupResource().String(), Annotations: map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: "unapproved"}},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: resource.Group, Scope: scope, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: resource.Resource},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: resource.Version, Served: true, Storage: true,
@@ -146,8 +146,7 @@ func (c *Cluster) define(ctx context.Context, apiVersion, kind string, scope api
 	if err != nil {
 		return err
 	}
-	crds := c.Dynamic.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
-	if _, err := crds.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := c.Dynamic.Resource(crds).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return lab.Await(ctx, kind+" to be served", time.Minute, func(ctx context.Context) error {

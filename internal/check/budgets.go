@@ -1,0 +1,128 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/pods"
+)
+
+// covered returns the moving pods under each budget, and the budgets over each. No budget holds a static pod, which is not evicted.
+func (in Input) covered() (map[*policyv1.PodDisruptionBudget][]*corev1.Pod, map[*corev1.Pod]int) {
+	byNamespace := map[string][]*corev1.Pod{}
+	for _, pod := range in.moving() {
+		if !pods.Static(pod) {
+			byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
+		}
+	}
+	under, over := map[*policyv1.PodDisruptionBudget][]*corev1.Pod{}, map[*corev1.Pod]int{}
+	for _, budget := range in.Budgets {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		for _, pod := range byNamespace[budget.Namespace] {
+			if err == nil && selector.Matches(labels.Set(pod.Labels)) {
+				under[budget] = append(under[budget], pod)
+				over[pod]++
+			}
+		}
+	}
+	return under, over
+}
+
+func budgetChecks() []Check {
+	needs := Needs{inventory.Budgets, inventory.Pods}
+	return []Check{{
+		Name: "budget-never-allows", Severity: Block, Waivable: true, Needs: needs,
+		Message: "these budgets allow no disruption even with every pod healthy, and a budget is never bypassed",
+		Remedy:  "scale the workload up or loosen the budget",
+		Find:    func(in Input) []Hit { return in.judgeBudgets(true) },
+	}, {
+		Name: "budget-used-up", Severity: Warn, Waivable: true, Needs: needs,
+		Message: "these budgets allow no disruption now, since some of their pods are not healthy, and a drain would wait for that",
+		Remedy:  "mend those pods first",
+		Find:    func(in Input) []Hit { return in.judgeBudgets(false) },
+	}, {
+		Name: "budgets-overlap", Severity: Block, Waivable: true, Needs: needs,
+		Message: "more than one budget covers these pods, and Kubernetes refuses to evict such a pod",
+		Remedy:  "narrow the budgets' selectors",
+		Find: func(in Input) []Hit {
+			var hits []Hit
+			under, over := in.covered()
+			names := map[*corev1.Pod][]string{}
+			for _, budget := range in.Budgets {
+				for _, pod := range under[budget] {
+					if over[pod] > 1 {
+						names[pod] = append(names[pod], pods.Name(budget))
+					}
+				}
+			}
+			for pod, budgets := range names {
+				hits = append(hits, Hit{Object: pods.Workload(pod), Detail: strings.Join(budgets, ", ")})
+			}
+			return hits
+		},
+	}}
+}
+
+// judgeBudgets names the budgets that refuse for good, or those that refuse only for now.
+func (in Input) judgeBudgets(forGood bool) []Hit {
+	var hits []Hit
+	under, _ := in.covered()
+	replicas := in.replicas()
+	for budget, covered := range under {
+		why := neverAllows(budget, covered, replicas)
+		usedUp := why == "" && budget.Status.ExpectedPods > 0 && budget.Status.DisruptionsAllowed == 0
+		if forGood && why != "" || !forGood && usedUp {
+			hits = append(hits, Hit{Object: pods.Name(budget), Detail: why})
+		}
+	}
+	return hits
+}
+
+// neverAllows reckons as the disruption controller would with every pod healthy, and says why it would allow nothing.
+func neverAllows(budget *policyv1.PodDisruptionBudget, covered []*corev1.Pod, replicas map[string]int) string {
+	spec, status := budget.Spec, budget.Status
+	if status.DisruptionsAllowed > 0 && status.ObservedGeneration >= budget.Generation {
+		return ""
+	}
+	workloads := sets.New[string]()
+	for _, pod := range covered {
+		workloads.Insert(pods.Workload(pod))
+	}
+	expected := 0
+	for workload := range workloads {
+		expected += replicas[workload]
+	}
+	if status.ExpectedPods > 0 {
+		expected = int(status.ExpectedPods)
+	}
+	countsPods := spec.MaxUnavailable == nil && (spec.MinAvailable == nil || spec.MinAvailable.Type == intstr.Int)
+	unscalable := func(pod *corev1.Pod) bool { return pods.OwnedBy(pod, "DaemonSet") || pods.OwnedBy(pod, "Job") }
+	managed := slices.ContainsFunc(covered, func(pod *corev1.Pod) bool { return metav1.GetControllerOf(pod) != nil })
+	failing := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition)
+	switch {
+	case !countsPods && (!managed || slices.ContainsFunc(covered, unscalable)) || failing != nil && failing.Reason == policyv1.SyncFailedReason:
+		return "Kubernetes cannot tell how many pods to expect, as for a DaemonSet, a Job or a bare pod; only a whole number in minAvailable works there"
+	case spec.MaxUnavailable != nil:
+		if allowed, err := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, expected, true); err == nil && allowed == 0 {
+			return "maxUnavailable is 0"
+		}
+	case spec.MinAvailable != nil:
+		// Files may hold a DaemonSet without its pods, and then do not tell how many it has.
+		counted := status.ExpectedPods > 0 || !slices.ContainsFunc(covered, func(pod *corev1.Pod) bool { return unscalable(pod) && pod.Spec.NodeName == "" })
+		if kept, err := intstr.GetScaledValueFromIntOrPercent(spec.MinAvailable, expected, true); err == nil && counted && kept >= expected {
+			return "minAvailable takes all the pods"
+		}
+	case status.DesiredHealthy >= status.ExpectedPods:
+		return "it asks for all its pods, or sets neither minAvailable nor maxUnavailable"
+	}
+	return ""
+}

@@ -1,0 +1,67 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/pods"
+)
+
+// Where names the items for which trips is true.
+func Where[T any](items []T, name func(T) string, trips func(T) bool) []Hit {
+	var hits []Hit
+	for _, item := range items {
+		if trips(item) {
+			hits = append(hits, Hit{Object: name(item)})
+		}
+	}
+	return hits
+}
+
+// Objects names the objects for which trips is true.
+func Objects[T metav1.Object](objects []T, trips func(T) bool) []Hit {
+	return Where(objects, func(object T) string { return pods.Name(object) }, trips)
+}
+
+// When returns the object if the check is tripped.
+func When(tripped bool, object string) []Hit {
+	if tripped {
+		return []Hit{{Object: object}}
+	}
+	return nil
+}
+
+// All makes a hit of each name.
+func All(names []string) []Hit {
+	return Where(names, func(name string) string { return name }, func(string) bool { return true })
+}
+
+// Because gives the hits a detail.
+func Because(detail string, hits []Hit) []Hit {
+	for i := range hits {
+		hits[i].Detail = detail
+	}
+	return hits
+}
+
+// Nodes names the nodes for which trips is true.
+func (in Input) Nodes(trips func(*corev1.Node) bool) []Hit { return Objects(in.Inventory.Nodes, trips) }
+
+// Workloads names the workloads with a pod or pod template for which trips is true.
+func (in Input) Workloads(trips func(inventory.Template) bool) []Hit {
+	return Where(in.Templates(), func(t inventory.Template) string { return t.Workload }, trips)
+}
+
+// DaemonSetsOf names the DaemonSets with an image whose name holds one of the words.
+func (in Input) DaemonSetsOf(words ...string) []Hit {
+	return Objects(in.DaemonSets, func(set *appsv1.DaemonSet) bool {
+		return slices.ContainsFunc(set.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(c.Image, word) })
+		})
+	})
+}

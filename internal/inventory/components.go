@@ -1,0 +1,105 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/kube"
+)
+
+// flag returns the values, split at commas, that a component of kube-system is started with.
+func (inv *Inventory) flag(container, name string) []string {
+	var specs []*corev1.PodSpec
+	for _, pod := range inv.Pods {
+		if pod.Namespace == kube.System {
+			specs = append(specs, &pod.Spec)
+		}
+	}
+	for _, set := range inv.DaemonSets {
+		specs = append(specs, &set.Spec.Template.Spec)
+	}
+	values := sets.New[string]()
+	for _, spec := range specs {
+		for _, c := range spec.Containers {
+			if c.Name != container {
+				continue
+			}
+			words := strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " "))
+			for i, word := range words {
+				key, value, joined := strings.Cut(strings.TrimLeft(word, "-"), "=")
+				if !joined && i+1 < len(words) {
+					value = words[i+1]
+				}
+				if key == name {
+					values.Insert(strings.Split(value, ",")...)
+				}
+			}
+		}
+	}
+	return sets.List(values)
+}
+
+type kubeadmNetworking struct {
+	PodSubnet     string `json:"podSubnet"`
+	ServiceSubnet string `json:"serviceSubnet"`
+}
+
+// systemConfig reads a file of a ConfigMap in kube-system. One that cannot be read tells nothing.
+func systemConfig[T any](inv *Inventory, name string, keys ...string) (config T, found bool) {
+	if configMap := inv.ConfigMap(kube.System, name); configMap != nil {
+		for _, key := range keys {
+			if text := configMap.Data[key]; text != "" && yaml.Unmarshal([]byte(text), &config) == nil {
+				return config, true
+			}
+		}
+	}
+	return config, false
+}
+
+func (inv *Inventory) kubeadm() kubeadmNetworking {
+	config, _ := systemConfig[struct {
+		Networking kubeadmNetworking `json:"networking"`
+	}](inv, "kubeadm-config", "ClusterConfiguration")
+	return config.Networking
+}
+
+// PodSubnet returns the IPv4 pod range that kubeadm was given, or "".
+func (inv *Inventory) PodSubnet() string {
+	if ranges := RangesIn(inv.kubeadm().PodSubnet); len(ranges) > 0 {
+		return ranges[0].String()
+	}
+	return ""
+}
+
+// KubeProxy is kube-proxy's configuration, as far as the API shows it.
+type KubeProxy struct {
+	// Mode is empty where nothing shows it, as for a process of the host.
+	Mode        string `json:"mode"`
+	ClusterCIDR string `json:"clusterCIDR"`
+	IPTables    struct {
+		MasqueradeAll bool `json:"masqueradeAll"`
+	} `json:"iptables"`
+}
+
+// KubeProxy reads its ConfigMap, and else its flags.
+func (inv *Inventory) KubeProxy() KubeProxy {
+	const name = "kube-proxy"
+	proxy, found := systemConfig[KubeProxy](inv, name, "config.conf", "config", "config.yaml")
+	modes := inv.flag(name, "proxy-mode")
+	if proxy.ClusterCIDR == "" {
+		proxy.ClusterCIDR = strings.Join(inv.flag(name, "cluster-cidr"), ",")
+	}
+	switch {
+	case slices.Contains(modes, "ipvs"):
+		proxy.Mode = "ipvs"
+	case proxy.Mode == "" && len(modes) > 0:
+		proxy.Mode = modes[0]
+	case proxy.Mode == "" && (found || proxy.ClusterCIDR != ""):
+		proxy.Mode = "iptables"
+	}
+	return proxy
+}

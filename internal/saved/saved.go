@@ -1,0 +1,170 @@
+// Package saved reads Kubernetes objects from files, however they were saved.
+package saved
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/cni-migrate/internal/fault"
+)
+
+const (
+	// maxTotal is well above a dump of 5,000 nodes and 150,000 pods, which is about 1 GiB as YAML.
+	maxTotal = 4 << 30
+	// maxPiece bounds what is parsed in one go. The API server takes no object above 3 MiB.
+	maxPiece = 32 << 20
+	// batchSize is the length at which a list is cut between two items, so that memory does not grow with it.
+	batchSize = 4 << 20
+
+	stdinName = "standard input"
+)
+
+var errTooLarge = fault.Usage("the input is larger than %d GiB; save fewer kinds, or leave out finished pods", maxTotal>>30)
+
+// Position is where in the input something stands.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// Errorf returns the error of input that cannot be used.
+func (p Position) Errorf(format string, args ...any) error {
+	return fault.Usage("%s: line %d: %w; mend it, or leave the file out of -f", p.File, p.Line, fmt.Errorf(format, args...))
+}
+
+// Object is one object, and where it begins.
+type Object struct {
+	*unstructured.Unstructured
+	Position
+}
+
+// Source is what -f names: files, folders, and "-" for Stdin.
+type Source struct {
+	Paths []string
+	Stdin io.Reader
+}
+
+type file struct {
+	path string
+	// found is true of a file in a folder, which may well be a chart's values or some other program's.
+	found bool
+}
+
+// Read passes each object to take, in order. It returns the files of a folder that hold something else.
+func (s Source) Read(take func(Object) error) (skipped []string, err error) {
+	files, err := s.files()
+	if err != nil {
+		return nil, err
+	}
+	input, count := &limited{left: maxTotal}, 0
+	for _, f := range files {
+		r := reader{file: f, take: func(object Object) error {
+			count++
+			return take(object)
+		}}
+		if err := r.open(s.Stdin, input); err != nil {
+			return nil, err
+		}
+		if r.skipped {
+			skipped = append(skipped, f.path)
+		}
+	}
+	if count == 0 {
+		return nil, fault.Usage("found no Kubernetes object in %s; pass YAML or JSON as \"kubectl get -o yaml\" saves it", s)
+	}
+	return skipped, nil
+}
+
+func (s Source) String() string {
+	names := slices.Clone(s.Paths)
+	if i := slices.Index(names, "-"); i >= 0 {
+		names[i] = stdinName
+	}
+	return strings.Join(names, ", ")
+}
+
+func (s Source) files() ([]file, error) {
+	var files []file
+	var total int64
+	for _, root := range s.Paths {
+		if root == "-" {
+			files = append(files, file{path: root})
+			continue
+		}
+		info, err := os.Stat(root)
+		if err == nil && !info.IsDir() {
+			files, total = append(files, file{path: root}), total+info.Size()
+		} else if err == nil {
+			err = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+				hidden := err == nil && name != "." && strings.HasPrefix(entry.Name(), ".")
+				if hidden && entry.IsDir() {
+					return fs.SkipDir
+				}
+				if err != nil || hidden || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+					return err
+				}
+				info, err := os.Stat(filepath.Join(root, name))
+				if err == nil && info.Mode().IsRegular() {
+					files, total = append(files, file{filepath.Join(root, name), true}), total+info.Size()
+				}
+				return err
+			})
+		}
+		if err != nil {
+			return nil, fault.Usage("-f: %w; pass a file, a folder, or - for standard input", err)
+		}
+	}
+	if total > maxTotal {
+		return nil, errTooLarge
+	}
+	return files, nil
+}
+
+// limited fails at the limit, where io.LimitReader would pass a cut input off as a whole one.
+type limited struct {
+	io.Reader
+	left int64
+}
+
+func (l *limited) Read(buffer []byte) (int, error) {
+	n, err := l.Reader.Read(buffer)
+	if l.left -= int64(n); l.left < 0 {
+		return 0, errTooLarge
+	}
+	return n, err
+}
+
+func (r *reader) open(stdin io.Reader, input *limited) error {
+	if input.Reader = stdin; r.path == "-" {
+		r.path = stdinName
+	} else {
+		opened, err := os.Open(r.path)
+		if err != nil {
+			return fault.Usage("-f: %w; pass a file that can be read", err)
+		}
+		defer func() { _ = opened.Close() }()
+		input.Reader = opened
+	}
+	text := bufio.NewReaderSize(transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder())), batchSize)
+	start, err := text.Peek(batchSize)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return r.at(1).Errorf("%w", err)
+	case err == nil && startsAsJSON.Match(start):
+		return r.readJSON(text, 1)
+	}
+	return r.readYAML(text)
+}

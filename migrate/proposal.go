@@ -1,0 +1,98 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/manual"
+	"example.com/cni-migrate/internal/plan"
+)
+
+// Proposal is what a command is about to do.
+type Proposal struct {
+	// Action says it in a line.
+	Action   string   `json:"action"`
+	From     string   `json:"from"`
+	To       string   `json:"to"`
+	OldCIDRs []string `json:"oldPodCIDRs"`
+	PodCIDRs []string `json:"podCIDRs"`
+	// Installer put the old plugin there, and Owners apply its objects, outermost first.
+	Installer plan.Installer `json:"installer,omitempty"`
+	Owners    []plan.Owner   `json:"owners,omitempty"`
+	Pools     []string       `json:"pools,omitempty"`
+	// KubeProxy is its mode, or "unknown".
+	KubeProxy string `json:"kubeProxy,omitempty"`
+	// TunnelPort is the UDP port that must be open between all nodes.
+	TunnelPort int             `json:"tunnelPort,omitempty"`
+	Findings   []check.Finding `json:"findings"`
+	Steps      []manual.Step   `json:"steps"`
+	// Nodes are those that will move, in order.
+	Nodes []string `json:"nodes,omitempty"`
+	// Deletes are the objects that cleanup deletes.
+	Deletes []string `json:"deletes,omitempty"`
+	// Advice is what the installer asks of the user.
+	Advice manual.Advice `json:"advice,omitzero"`
+	// Next is the command to run after a plan.
+	Next string `json:"next,omitempty"`
+}
+
+// Facts returns what was found, for people.
+func (p Proposal) Facts() []manual.Fact {
+	var facts []manual.Fact
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				facts, name = append(facts, manual.Fact{Name: name, Value: value}), ""
+			}
+		}
+	}
+	old, fresh := strings.Join(p.OldCIDRs, ", "), strings.Join(p.PodCIDRs, ", ")
+	add("Installer", p.Installer.Title())
+	var owners []string
+	for _, owner := range p.Owners {
+		owners = append(owners, owner.String())
+	}
+	add("Owners", owners...)
+	add("From", p.From)
+	add("Pools", p.Pools...)
+	add("kube-proxy", p.KubeProxy)
+	add("To", p.To)
+	add("Pod ranges", cmp.Or(old, "none")+" today, "+fresh+" afterwards")
+	if p.KubeProxy != "" {
+		add("Firewall", "pods and nodes see the source range "+fresh+" as well as "+cmp.Or(old, "the old one")+", and after cleanup only the first",
+			"the outside goes on seeing the nodes' addresses", fmt.Sprintf("open UDP %d and TCP 4240 between all nodes", p.TunnelPort))
+	}
+	const listed = 20
+	add("Nodes, in order", strings.Join(p.Nodes[:min(len(p.Nodes), listed)], ", "))
+	if len(p.Nodes) > listed {
+		add("", fmt.Sprintf("and %d more, which \"migrate plan -o json\" lists", len(p.Nodes)-listed))
+	}
+	return facts
+}
+
+// Refusal returns the error of a proposal that a check blocks, or nil.
+func (p Proposal) Refusal() error {
+	blocking := check.Blocking(p.Findings)
+	if len(blocking) == 0 {
+		return nil
+	}
+	first := blocking[0]
+	err := "refused by check " + first.Check + " (" + kube.Some(first.Objects) + "): " + first.Message + "; " + first.Remedy
+	if len(blocking) > 1 {
+		var others []string
+		for _, finding := range blocking[1:] {
+			others = append(others, finding.Check)
+		}
+		err += "; also refused by " + strings.Join(others, ", ") + ", which \"migrate plan\" explains"
+	}
+	return fault.Refused("%s", err)
+}
+
+func (p path) proposal(action string, table []stage) Proposal {
+	return Proposal{Action: action, Installer: p.Plan.Installer, Owners: p.Plan.Owners, From: p.Plan.From.Description, To: p.Plan.To.Description,
+		OldCIDRs: p.Plan.From.Ranges(), PodCIDRs: p.Plan.To.Ranges(), Findings: []check.Finding{}, Steps: lines(table)}
+}

@@ -1,0 +1,124 @@
+package calico
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rs/zerolog"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+)
+
+var detectionPath = []string{"spec", "calicoNetwork", "nodeAddressAutodetectionV4"}
+
+// pinInstallation edits what the operator renders calico-node from, and waits until it has.
+func (s source) pinInstallation(ctx context.Context, d details, pin bool) error {
+	var method string
+	err := s.Cluster.Edit(ctx, kube.Query{Resource: installations, Name: d.Installation}, func(object *unstructured.Unstructured) ([]byte, error) {
+		found, err := kube.Decode[operatorInstallation]([]*unstructured.Unstructured{object})
+		if err != nil {
+			return nil, err
+		}
+		wanted := d.Detection
+		if method = found[0].Spec.Network.Detection.method(); !s.needsEdit(d, method, pin) {
+			return nil, nil
+		} else if pin {
+			wanted = detectionOf(d.Pin)
+		}
+		method = wanted.method()
+		return kube.PatchAt(wanted, detectionPath...), nil
+	})
+	if err != nil {
+		return err
+	} else if method == "" {
+		return fmt.Errorf("the Installation %q is gone", d.Installation)
+	}
+	return kube.Await(ctx, s.Cluster, named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0], func(sets []appsv1.DaemonSet) (string, error) {
+		if len(sets) > 0 && cmp.Or(methodOf(&sets[0]), "first-found") == method {
+			return "", nil
+		}
+		return "the operator to render calico-node with " + method + "; \"kubectl get tigerastatus\" says why it does not", nil
+	})
+}
+
+func (s source) pinClusterConfig(ctx context.Context, d details, pin bool) error {
+	path := []string{"spec", "network", "calico", "ipAutodetectionMethod"}
+	return s.Cluster.Edit(ctx, kube.Query{Resource: clusterConfigs, Namespace: kube.System, Name: "k0s"}, func(object *unstructured.Unstructured) ([]byte, error) {
+		method, _, err := unstructured.NestedString(object.Object, path...)
+		switch {
+		case err != nil || !s.needsEdit(d, method, pin):
+			return nil, err
+		case pin:
+			return kube.PatchAt(d.Pin, path...), nil
+		case d.ConfigMethod == "":
+			return kube.PatchAt[*string](nil, path...), nil
+		}
+		return kube.PatchAt(d.ConfigMethod, path...), nil
+	})
+}
+
+// pinChartConfig makes the pin outlast RKE2's next Helm upgrade. The values may hold credentials, so
+// their old text stays on the object itself, and not in the record.
+func (s source) pinChartConfig(ctx context.Context, d details, pin bool) error {
+	query := kube.Query{Resource: helmChartConfigs, Namespace: kube.System, Name: rke2Chart}
+	ours := query
+	if ours.Labels = mark.Labels("pin"); !pin {
+		if err := s.Cluster.Remove(ctx, ours); err != nil {
+			return err
+		}
+	}
+	exists := false
+	err := s.Cluster.Edit(ctx, query, func(object *unstructured.Unstructured) ([]byte, error) {
+		exists = true
+		values, _, _ := unstructured.NestedString(object.Object, "spec", "valuesContent")
+		original, edited := object.GetAnnotations()[mark.Unpinned]
+		if edited == pin || suppliedByFile(object) {
+			return nil, nil
+		}
+		var patch struct {
+			Metadata kube.MetaPatch `json:"metadata"`
+			Spec     kube.Edits     `json:"spec,omitempty"`
+		}
+		if pin {
+			pinned, err := withPin(values, d.Pin)
+			patch.Metadata.Annotations, patch.Spec = kube.Edits{mark.Unpinned: &values}, kube.Edits{"valuesContent": &pinned}
+			return kube.MustJSON(patch), err
+		}
+		patch.Metadata.Annotations = kube.Edits{mark.Unpinned: nil}
+		if pinned, _ := withPin(original, d.Pin); pinned == values {
+			patch.Spec = kube.Edits{"valuesContent": &original}
+		} else {
+			zerolog.Ctx(ctx).Warn().Msgf("someone has edited HelmChartConfig %s meanwhile, so the address pin stays in its values", rke2Chart)
+		}
+		return kube.MustJSON(patch), nil
+	})
+	if err != nil || exists || !pin {
+		return err
+	}
+	values, err := withPin("", d.Pin)
+	config := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"valuesContent": values}}}
+	config.SetGroupVersionKind(helmChartConfigs.GroupVersion().WithKind("HelmChartConfig"))
+	config.SetNamespace(kube.System)
+	config.SetName(rke2Chart)
+	config.SetLabels(ours.Labels)
+	config.SetAnnotations(map[string]string{mark.Unpinned: ""})
+	return errors.Join(err, s.Cluster.Apply(ctx, helmChartConfigs, config))
+}
+
+func withPin(text, pin string) (string, error) {
+	values, method := helm.Values{}, helm.Values{}
+	// The parser's own message might quote a credential.
+	if yaml.Unmarshal([]byte(text), &values) != nil || yaml.Unmarshal([]byte(detectionYAML(pin)), &method) != nil {
+		return "", fmt.Errorf("the values of HelmChartConfig %s are not YAML; mend them", rke2Chart)
+	}
+	values = values.Clone()
+	values.Set("installation.calicoNetwork.nodeAddressAutodetectionV4", map[string]any(method))
+	return values.YAML(nil)
+}

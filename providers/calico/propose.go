@@ -1,0 +1,117 @@
+package calico
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
+)
+
+func propose(in check.Input, _ []byte) error {
+	found, err := detect(in.Inventory)
+	if err != nil {
+		return err
+	}
+	version, _ := found.version()
+	mode, overhead := found.encapsulation()
+	from := plan.Network{
+		Plugin: "calico", Description: fmt.Sprintf("Calico %s, %s", version, mode),
+		TunnelPort: found.vxlanPort(), LinkPrefix: "cali", ForwardChain: "cali-FORWARD",
+		ConfigFile: cmp.Or(found.env(installContainer, "CNI_CONF_NAME"), "10-calico.conflist"),
+		Assumed:    found.assumed, Reserved: found.reserved(), Chained: found.chained(),
+	}
+	if found.absent {
+		from.Description = "no Calico"
+	} else if found.isCanal() {
+		from.Description = "Canal, with Calico " + version
+	}
+	for _, pool := range found.pools {
+		cidr, err := netip.ParsePrefix(pool.Spec.CIDR)
+		if err != nil {
+			var object metav1.Object = &pool
+			if stored := inventory.Find(found.objects("ippools"), "", pool.Name); stored != nil {
+				object = stored
+			}
+			return in.Invalid("IPPool", object, fmt.Errorf("%q is not a range", pool.Spec.CIDR))
+		}
+		from.CIDRs, from.Pools = append(from.CIDRs, cidr.Masked()), append(from.Pools, found.describe(pool))
+	}
+	// Someone who set Calico's MTU by hand knew of a narrower path than the nodes' devices show.
+	if mtu, _ := strconv.Atoi(found.env(installContainer, "CNI_MTU")); mtu > 0 {
+		from.PathMTU = mtu + overhead
+	} else if found.declared != nil && found.declared.Spec.Network.MTU > 0 {
+		from.PathMTU = found.declared.Spec.Network.MTU + overhead
+	}
+	from.Details = kube.MustJSON(found.details(in.Plan.To))
+	in.Plan.From, in.Plan.Installer, in.Plan.Owners = from, found.installer(), found.owners()
+	in.Plan.ConfDir = found.hostPath("cni-net-dir", "/etc/cni/net.d")
+	in.Plan.BinDir = found.hostPath("cni-bin-dir", "/opt/cni/bin")
+	return nil
+}
+
+func (i installation) describe(pool calicov3.IPPool) string {
+	text := fmt.Sprintf("%s %s, %s", pool.Name, pool.Spec.CIDR, overlayOfPool(pool))
+	if pool.Spec.Disabled {
+		text += ", disabled"
+	}
+	if i.assumed {
+		text += " (assumed from what is declared: the files hold no IPPool)"
+	}
+	return text
+}
+
+func (i installation) details(to plan.Network) details {
+	d := details{Namespace: i.set.Namespace, DaemonSet: i.set.Name, Group: i.group, Directories: i.directories(), Pin: i.pin(to)}
+	if i.set.Spec.Selector != nil {
+		d.PodLabels = i.set.Spec.Selector.MatchLabels
+	}
+	if d.Pin != "" {
+		d.Unpinned = variable(container(i.set, nodeContainer), methodVariable)
+	}
+	if i.declared != nil {
+		d.Installation, d.Detection = i.decides, i.declared.Spec.Network.Detection
+	}
+	if i.k0s != nil {
+		d.ConfigMethod = i.k0s.Spec.Network.Calico.Method
+	}
+	if i.operator != nil {
+		d.OperatorNamespace = i.operator.Namespace
+		d.OwnsNamespace = i.operator.Namespace == operatorName && !slices.ContainsFunc(i.Controllers(), func(c inventory.Controller) bool {
+			return c.Namespace == operatorName && !strings.HasPrefix(c.Name, operatorName)
+		})
+	}
+	return d
+}
+
+// reserved returns the ranges that Calico's objects show to be in use, or to be meant for use.
+func (i installation) reserved() []netip.Prefix {
+	var texts []string
+	for _, node := range i.Nodes {
+		texts = append(texts, node.Annotations[addressAnnotation])
+	}
+	for _, d := range i.declarations() {
+		texts = append(texts, d.cidr)
+	}
+	for _, config := range i.bgp {
+		texts = append(texts, fmt.Sprint(config.Spec.ServiceClusterIPs, config.Spec.ServiceExternalIPs, config.Spec.ServiceLoadBalancerIPs))
+	}
+	if i.declared != nil {
+		texts = append(texts, i.declared.Spec.ServiceCIDRs...)
+	}
+	if i.k0s != nil {
+		texts = append(texts, i.k0s.Spec.Network.ServiceCIDR)
+	}
+	ranges := inventory.RangesIn(strings.Join(texts, " "))
+	slices.SortFunc(ranges, netip.Prefix.Compare)
+	return slices.Compact(ranges)
+}

@@ -1,0 +1,94 @@
+# What a runbook says of each step in the engine's table. A step with no disruption has none.
+pin-address: &roll
+  disruption: calico-node restarts, node by node. Traffic goes on; a node's new pods and policy edits wait meanwhile
+  onFailure: Look at the calico-node pod that it names. If the pin was undone, stop what reverts it
+undo-pin-address: *roll
+add-placeholder-pool: &pool
+  onFailure: Look for a webhook or a policy that rejects changes to IPPools
+undo-add-placeholder-pool: *pool
+install-cilium:
+  onFailure: Look at the log of the agent that it names. The usual causes are the image, the kernel and a webhook
+undo-install-cilium: &nodes
+  onFailure: Repair or delete the node that it names
+start-helpers:
+  onFailure: Allow privileged pods in kube-system, and look at the helper's log
+undo-start-helpers: *nodes
+remove-helpers: *nodes
+start-bridge:
+  onFailure: With `--image`, see that the nodes can pull it, and look at its log
+undo-start-bridge: &api
+  onFailure: See that the API server answers
+stop-bridge: *api
+start-probes:
+  onFailure: Look for a quota, a webhook or a policy that keeps pods out of the namespace cni-migrate
+undo-start-probes: &namespace
+  onFailure: A namespace goes only while every APIService is available, so mend the one that is not
+stop-probes: *namespace
+trial:
+  disruption: A few nodes are cordoned for seconds, one at a time. A pod that starts there just then restarts once more
+  onFailure: No workload has moved. Mend the firewall or the MTU on the path that it names, or roll back
+compare-identities:
+  onFailure: Cilium labels pods otherwise than the bridge does. Roll back, and take `labels` out of your values
+switch: &switch
+  onFailure: Look at the log of the helper on the node that it names
+switch-back: *switch
+walk: &walk
+  disruption: Each pod restarts once and gets a new address. A workload with one replica is down meanwhile
+  onFailure: See the steps for each node. Repair or delete a node that is not Ready
+walk-latecomers: *walk
+walk-back: *walk
+move-stragglers: *walk
+release-addresses: &release
+  onFailure: See that calico-node is Ready on the node that it names
+free-addresses: *release
+check-calico-address:
+  onFailure: Restore the pin, and restart calico-node on that node
+checkpoint:
+  onFailure: Stop the automation that reverts the step that it names
+cordon:
+  disruption: The node takes no new pods
+  onFailure: See that the API server answers, and that no webhook rejects changes to Nodes
+check-cilium-agent:
+  onFailure: Look at that agent's log
+drain:
+  disruption: Pods restart on other nodes, within their budgets
+  onFailure: Scale the workload up or loosen its budget; or waive what the message names, with `migrate resume --waive CHECK=OBJECT`
+relabel: *switch
+recreate:
+  disruption: The node is without these pods, and their host ports, while they restart
+  onFailure: As for `drain`
+verify:
+  onFailure: Mend the firewall or the MTU on the path that it names. During the walk, the node stays cordoned, and you can roll back
+uncordon:
+  disruption: Pods that fit only on this node are down while they restart
+  onFailure: Find out why the replacement is not Ready, starting with the policies that select it and its peers
+promote-cilium: &helm
+  onFailure: Mend what Helm's error names
+restart-cilium-agents:
+  disruption: Egress policies drop traffic to a pod that starts just then, for up to half a minute
+  onFailure: Hold rollouts and Jobs, or pass `--waive pods-starting`
+hand-over-cilium: *helm
+await-gitops: &ask
+  onFailure: It stops on purpose. Make the change below
+await-kops: *ask
+await-kubespray: *ask
+await-microk8s: *ask
+await-k0s-crds: *ask
+await-k0s: &prune
+  disruption: Every calico-node stops at once, and nodes take no new pods for the moment that it takes to clear their condition
+  onFailure: It stops on purpose. Make the change below
+await-rke2: *prune
+remove-calico-apis: *namespace
+stop-calico:
+  disruption: A few nodes at a time take no new pods, for a moment
+  onFailure: If calico-node comes back, stop what applies it
+delete-installation:
+  disruption: Every calico-node stops at once, and nodes take no new pods for the moment that it takes to clear their condition
+  onFailure: Keep the operator running, and read its log. Remove the finalizer that is named only if the operator cannot be mended
+remove-operator: *namespace
+clean-hosts:
+  onFailure: If calico-node still runs, stop what applies it. Repair or delete a node that is not Ready
+delete-calico-objects:
+  onFailure: Look at the finalizer that it names
+unpin-old-links: *nodes
+forget: *api
