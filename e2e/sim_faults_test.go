@@ -123,6 +123,13 @@ func TestSimOneRunnerAtATime(t *testing.T) {
 	must(t, sleeper.cmd.Process.Signal(syscall.SIGCONT))
 	sleeper.expect(1, "lost the Lease")
 	s.expectStatus("paused", "migrated", "migrated", "pending")
+
+	t.Log("a runner whose Lease is gone does not take it anew, since another may have come and gone")
+	reached, release = s.holdAt(nodeEnters("n3", "checking"))
+	defer release()
+	robbed := s.launch("resume").reaches(reached)
+	must(t, s.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(t.Context(), "cni-migrate", metav1.DeleteOptions{}))
+	robbed.expect(1, "lost the Lease")
 }
 
 func TestSimLostState(t *testing.T) {

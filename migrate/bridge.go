@@ -95,6 +95,7 @@ func (r *run) startBridge() providers.Step {
 		// Each command starts its own bridge, or sees to the cluster's.
 		Holds: func(context.Context) (bool, error) { return false, nil },
 		Undo: func(ctx context.Context) error {
+			r.carrier.stop()
 			r.bridge.stop()
 			if err := bridgepod.Remove(ctx, r.Cluster); err != nil {
 				return err
@@ -118,6 +119,13 @@ func (r *run) stopBridge() providers.Step {
 func (r *run) bridgeBack(ctx context.Context) error {
 	if r.bridge.running() {
 		return nil
+	}
+	// A policy that cannot be carried may be why the rollback was asked for.
+	warn := func(err error) { zerolog.Ctx(ctx).Warn().Msg(err.Error()) }
+	if err := r.followPolicies(ctx, warn); err != nil {
+		return err
+	} else if _, err := r.syncPolicies(ctx); err != nil {
+		warn(err)
 	}
 	r.bridge.start(ctx, r.path)
 	brief, cancel := context.WithTimeout(ctx, backBudget)

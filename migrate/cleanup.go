@@ -118,10 +118,14 @@ func (e *Engine) newCleanup(ctx context.Context, record *state.Record, pace Pace
 	return r, r.recheck(inv)
 }
 
-// recheck refuses what has come to depend on the old plugin since the start, such as a policy of its own kind.
+// recheck refuses what has come to depend on the old plugin since the start, such as a policy that cannot be carried.
 func (r *run) recheck(inv *inventory.Inventory) error {
-	checks := slices.DeleteFunc(slices.Clone(r.source.Checks), func(c check.Check) bool { return !c.BeforeCleanup })
-	return Proposal{Findings: check.Run(checks, check.Input{Inventory: inv, Plan: r.Plan})}.Refusal()
+	translation, err := r.translate(inv)
+	if err != nil {
+		return err
+	}
+	checks := slices.DeleteFunc(r.checks(), func(c check.Check) bool { return !c.BeforeCleanup })
+	return Proposal{Findings: check.Run(checks, check.Input{Inventory: inv, Plan: r.Plan, Policy: translation})}.Refusal()
 }
 
 // moveStragglers is for a node that joined since the walk, and started a pod before its switch was on.

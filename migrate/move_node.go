@@ -176,7 +176,10 @@ func (m *move) recheck(ctx context.Context) error {
 			return fmt.Errorf("something has undone step %s; stop whatever reverts it", step.Name)
 		}
 	}
-	return nil
+	if m.back {
+		return nil
+	}
+	return m.refreshPolicies(ctx)
 }
 
 func (m *move) awaitSwitch(ctx context.Context) error {

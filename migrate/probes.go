@@ -28,7 +28,7 @@ func (r *run) startProbes() providers.Step {
 			}
 			return r.ensureAnchors(ctx, r.Plan.From, oldAnchors)
 		},
-		Undo: func(ctx context.Context) error { return r.prober.RemoveAll(ctx) },
+		Undo: r.removeProbes,
 	}
 }
 
@@ -42,7 +42,22 @@ func (r *run) prepareProbes(ctx context.Context) error {
 	if err := r.prober.Prepare(ctx); err != nil {
 		return err
 	}
+	if err := r.admitProbes(ctx, true); err != nil {
+		return err
+	}
 	return r.prober.RemoveStrays(ctx)
+}
+
+// removeProbes ends their exemption before their namespace goes, so that it is never there for another of that name, and
+// again after, in case an edit was carried over in between.
+func (r *run) removeProbes(ctx context.Context) error {
+	if err := r.admitProbes(ctx, false); err != nil {
+		return err
+	}
+	if err := r.prober.RemoveAll(ctx); err != nil {
+		return err
+	}
+	return r.admitProbes(ctx, false)
 }
 
 // withProbes gives work a place for probes, and takes it away again unless the run still needs it.
@@ -55,7 +70,7 @@ func (r *run) withProbes(ctx context.Context, work func(context.Context) error) 
 	if needed || ctx.Err() != nil {
 		return err
 	}
-	if removeErr := r.prober.RemoveAll(ctx); removeErr != nil {
+	if removeErr := r.removeProbes(ctx); removeErr != nil {
 		return errors.Join(err, removeErr)
 	}
 	return err

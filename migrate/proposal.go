@@ -10,6 +10,7 @@ import (
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/policy"
 )
 
 // Proposal is what a command is about to do.
@@ -34,6 +35,8 @@ type Proposal struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// Deletes are the objects that cleanup deletes.
 	Deletes []string `json:"deletes,omitempty"`
+	// Policies says what becomes of each rule.
+	Policies *policy.Report `json:"policies,omitempty"`
 	// Advice is what the installer asks of the user.
 	Advice manual.Advice `json:"advice,omitzero"`
 	// Next is the command to run after a plan.

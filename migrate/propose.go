@@ -12,6 +12,7 @@ import (
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/policy"
 	"example.com/cni-migrate/internal/saved"
 	"example.com/cni-migrate/providers"
 	"example.com/cni-migrate/state"
@@ -37,6 +38,7 @@ type draft struct {
 	known     []providers.Provider
 	request   Request
 	inventory *inventory.Inventory
+	policies  policy.Translation
 	// loaded is the target's package, or nil.
 	loaded []byte
 }
@@ -128,10 +130,15 @@ func (d *draft) propose() (Proposal, error) {
 	if d.path, err = newPath(d.known, d.Cluster, d.Plan); err != nil {
 		return Proposal{}, err
 	}
+	if d.policies, err = d.translate(d.inventory); err != nil {
+		return Proposal{}, err
+	}
+	in.Policy = d.policies
 	proposal := d.proposal("Move every pod from "+d.request.From+" to "+d.request.To, (&run{path: d.path}).migrateTable())
 	proposal.Findings = check.Run(d.checks(), in)
 	proposal.Nodes = plannedOrder(d.inventory, d.Plan.From)
 	proposal.Pools, proposal.TunnelPort, proposal.Advice = d.Plan.From.Pools, d.Plan.To.TunnelPort, d.advice()
+	proposal.Policies = new(d.policies.Report())
 	proposal.KubeProxy = cmp.Or(d.inventory.KubeProxy().Mode, "unknown")
 	return proposal, nil
 }
@@ -146,7 +153,15 @@ func (d *draft) chooseRange(in check.Input) error {
 	for _, claim := range in.Claims() {
 		taken = append(taken, claim.Range)
 	}
-	free, found := plan.FreeRange(taken, len(in.Inventory.Nodes), to.NodeBits)
+	policies, err := d.source.Policies.Read(d.inventory)
+	if err != nil {
+		return err
+	}
+	// Best is a range that every rule treats as it does the old one.
+	free, found := plan.FreeRange(append(policies.Elsewhere().Prefixes(), taken...), len(in.Inventory.Nodes), to.NodeBits)
+	if !found {
+		free, found = plan.FreeRange(taken, len(in.Inventory.Nodes), to.NodeBits)
+	}
 	if !found {
 		return fault.Refused("found no free private range for the new pods; give one with --pod-cidr")
 	}

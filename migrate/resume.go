@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/rs/zerolog"
 
@@ -29,6 +30,11 @@ func (e *Engine) Resume(ctx context.Context, pace Pace) error {
 		r.runner = ownPod(e.Cluster.Pods())
 		if !record.Open() || record.Phase == state.Migrated && len(r.candidates(r.unmigrated)) == 0 && pace.BridgeImage == "" {
 			zerolog.Ctx(ctx).Info().Msgf("nothing to resume: the phase is %s", record.Phase)
+			if record.Open() {
+				if _, err = r.syncPolicies(ctx); err != nil {
+					return fmt.Errorf("bring the translated policies up to date: %w", err)
+				}
+			}
 			return nil
 		}
 		return r.drive(ctx, snapshot)

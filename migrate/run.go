@@ -40,6 +40,7 @@ type run struct {
 
 	stopAfter, moved int
 	bridge           localBridge
+	carrier          carrier
 	// anchoring keeps nodes that move side by side from each starting anchors.
 	anchoring sync.Mutex
 }
@@ -63,7 +64,7 @@ func (e *Engine) newRun(record *state.Record, pace Pace) (*run, error) {
 	record.Plan.BridgeImage = cmp.Or(pace.BridgeImage, record.Plan.BridgeImage)
 	return &run{Store: e.Store, path: path, record: record, stopAfter: pace.StopAfter,
 		fresh:  record.Phase == state.NotStarted,
-		phases: newMachine(runEvents(), string(record.Phase)), prober: probe.Prober{Hosts: path.Hosts}}, nil
+		phases: newMachine(runEvents(), string(record.Phase)), prober: probe.Prober{Hosts: path.Hosts, DNSBarred: func() bool { return record.DNSBarred }}}, nil
 }
 
 func (r *run) begun(step string) bool { return r.record.Steps[step] != "" }
@@ -72,7 +73,10 @@ func (r *run) begun(step string) bool { return r.record.Steps[step] != "" }
 func (r *run) drive(ctx context.Context, snapshot state.Snapshot) error {
 	r.runner = ownPod(r.Cluster.Pods())
 	r.Cluster.OnWait = r.publishWait
+	ctx, r.carrier.abort = context.WithCancelCause(ctx)
+	defer r.carrier.abort(nil)
 	defer r.bridge.stop()
+	defer r.carrier.stop()
 	err := r.advance(ctx, snapshot)
 	if err == nil {
 		return nil

@@ -10,15 +10,16 @@ import (
 
 // The steps that other code asks about. Stored records hold every step's name, so none may change.
 const (
-	stepStartBridge = "start-bridge"
-	stepStartProbes = "start-probes"
-	stepTrial       = "trial"
-	stepWalk        = "walk"
-	stepStopProbes  = "stop-probes"
-	stepWalkBack    = "walk-back"
-	stepStopBridge  = "stop-bridge"
-	stepForget      = "forget"
-	undoPrefix      = "undo-"
+	stepCarryPolicies = "carry-policies"
+	stepStartBridge   = "start-bridge"
+	stepStartProbes   = "start-probes"
+	stepTrial         = "trial"
+	stepWalk          = "walk"
+	stepStopProbes    = "stop-probes"
+	stepWalkBack      = "walk-back"
+	stepStopBridge    = "stop-bridge"
+	stepForget        = "forget"
+	undoPrefix        = "undo-"
 )
 
 // stage is steps that run in one phase.
@@ -38,7 +39,7 @@ func (r *run) migrateTable() []stage {
 	return []stage{
 		{state.Preparing, slices.Concat(
 			r.at(providers.MakeRoom), r.at(providers.Deploy),
-			[]providers.Step{r.startHelpers(), r.startBridge(), r.startProbes(), r.trial()},
+			[]providers.Step{r.carryPolicies(), r.startHelpers(), r.startBridge(), r.startProbes(), r.trial()},
 			r.at(providers.Prove))},
 		{state.Moving, slices.Concat(move, []providers.Step{r.stopProbes()}, r.at(providers.Release))},
 	}
@@ -46,6 +47,7 @@ func (r *run) migrateTable() []stage {
 
 func (r *run) cleanupTable() []stage {
 	return []stage{{state.Cleaning, slices.Concat(
+		[]providers.Step{r.carryPoliciesLast()},
 		r.at(providers.Promote),
 		[]providers.Step{r.moveStragglers(), r.stopBridge(), r.removeHelpers()},
 		r.at(providers.Remove),

@@ -69,7 +69,8 @@ type Part struct {
 	// Cleanup is past the point of no return, and so has no undo.
 	Cleanup []Step
 
-	Bridge Bridge
+	Policies Policies
+	Bridge   Bridge
 	// Handover returns the settings that a target's owner must keep from now on.
 	Handover func(context.Context) (string, error)
 }

@@ -121,6 +121,8 @@ type watchedLock struct {
 	rival     *resourcelock.LeaderElectionRecord
 	announce  sync.Once
 	heldUntil atomic.Int64
+	// lost stays set. The elector would take the Lease again, after a rival has come and gone.
+	lost atomic.Bool
 }
 
 func (w *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -129,8 +131,8 @@ func (w *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionReco
 		return record, raw, w.judge(err)
 	}
 	switch {
-	case w.heldUntil.Swap(0) != 0:
-		w.refuse(errLeaseLost)
+	case w.heldUntil.Load() != 0:
+		return nil, nil, w.lose()
 	case w.lease.Standby:
 	case w.rival != nil && w.renewedTwice(record):
 		w.refuse(fault.Refused("another migrate is at work (%s); follow it with \"migrate status\", or stop it with \"migrate pause\"", record.HolderIdentity))
@@ -150,6 +152,9 @@ func (w *watchedLock) renewedTwice(record *resourcelock.LeaderElectionRecord) bo
 }
 
 func (w *watchedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if w.heldUntil.Load() != 0 {
+		return w.lose()
+	}
 	return w.renewed(record, w.Interface.Create(ctx, record))
 }
 
@@ -173,9 +178,14 @@ func (w *watchedLock) judge(err error) error {
 
 // held goes by the wall clock, which unlike a timer goes on while a laptop sleeps.
 func (w *watchedLock) held() error {
-	if time.Now().UnixNano() >= w.heldUntil.Load() {
-		w.refuse(errLeaseLost)
-		return errLeaseLost
+	if w.lost.Load() || time.Now().UnixNano() >= w.heldUntil.Load() {
+		return w.lose()
 	}
 	return nil
+}
+
+func (w *watchedLock) lose() error {
+	w.lost.Store(true)
+	w.refuse(errLeaseLost)
+	return errLeaseLost
 }

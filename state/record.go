@@ -53,6 +53,8 @@ type Record struct {
 	Goal Phase `json:"goal"`
 	// Returning are the nodes of an unfinished rollback of single nodes.
 	Returning []string `json:"returning,omitempty"`
+	// DNSBarred is true if the user's policies keep the probes from the cluster's DNS, so that it is not tried.
+	DNSBarred bool `json:"dnsBarred,omitempty"`
 	// Default is the plugin of nodes that have no label.
 	Default string              `json:"default"`
 	Steps   map[string]Progress `json:"steps"`

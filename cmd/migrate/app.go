@@ -57,7 +57,7 @@ func newApp(t terminal, commands []command) *cli.App {
 
 // execute runs one command line, and returns its exit code.
 func execute(ctx context.Context, args []string, t terminal) int {
-	err := newApp(t, commands()).RunContext(ctx, args)
+	err := newApp(t, commands()).RunContext(ctx, gatherFlow(args))
 	if _, unknownTopic := err.(cli.ExitCoder); unknownTopic { //nolint:errorlint // a wrapped one is a credential plugin's exit, and not the library's
 		err = fault.Usage("%w; see \"migrate --help\"", err)
 	}

@@ -58,6 +58,10 @@ func commands() []command {
 	}, {
 		name: "verify", usage: "prove the network with real traffic", flags: []string{"node"}, run: connected(runVerify),
 	}, {
+		name: "translate", usage: "print the old plugin's policies as the new one's", run: connected(runTranslate),
+		flags:       []string{"filename", "explain", "from", "to", "waive", "chart", "chart-version", "values", "set"},
+		description: "Prints YAML on stdout, and says of each rule on stderr how well it is carried over. Prints no YAML if any rule is refused (exit 3) or invalid (exit 2).",
+	}, {
 		name: "runbook", usage: "print this cluster's runbook as Markdown", flags: slices.Concat([]string{"filename", "installer"}, requestFlags), run: runRunbook,
 	}, {
 		name: "bridge", usage: "keep policy enforced across both networks, until stopped",

@@ -48,6 +48,7 @@ func allFlags(hidden bool) []cli.Flag {
 		text("to", "cilium", "the `PLUGIN` to move to"),
 		list("filename", "read saved objects from `FILE|DIR|-`, and not from the cluster", "f"),
 		toggle("inspect-nodes", "also read what only a node can tell, through a short-lived privileged pod on each"),
+		list("explain", "give both plugins' verdict on the flow `FROM TO PORT`, and the rule that decides it"),
 		text("installer", "", "print the general runbook for the installer of this `NAME`"),
 		list("pod-cidr", "the new pod `RANGE` (default: a free one)"),
 		text("chart", "", "the new plugin's chart, as `PATH|URL|oci://REF` (default: the official one)"),
@@ -95,7 +96,7 @@ type options struct {
 	json, yes, verbose         bool
 	timeout, leaseDuration     time.Duration
 	request                    migrate.Request
-	nodes                      []string
+	nodes, flow                []string
 	watch, dryRun              bool
 	export, installer          string
 }
@@ -143,7 +144,7 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 		kubeconfig: l.text("kubeconfig"), context: l.text("context"), state: l.text("state"),
 		json: l.text("output") == "json", yes: l.toggle("yes"), verbose: l.toggle("verbose"),
 		timeout: l.side("timeout").Duration("timeout"), leaseDuration: l.side("lease-duration").Duration("lease-duration"),
-		nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"), installer: l.text("installer"),
+		flow: l.list("explain"), nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"), installer: l.text("installer"),
 		request: migrate.Request{
 			From: l.text("from"), To: l.text("to"), Switch: plan.Switch(l.text("switch")), OnFailure: plan.OnFailure(l.text("on-failure")),
 			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"), ValuesFiles: l.list("values"), Set: l.list("set")},
@@ -194,6 +195,8 @@ func (o options) validate(l line) error {
 		return fault.Usage("--image cannot be %q; pass a reference such as registry.example/migrate:v1", pace.BridgeImage)
 	case o.request.Files != nil && (o.request.InspectNodes || o.installer != ""):
 		return fault.Usage("-f goes with neither --inspect-nodes nor --installer; leave one out")
+	case len(o.flow) != 0 && len(o.flow) != 3:
+		return fault.Usage("--explain takes FROM TO PORT, as in \"--explain shop/web shop/db tcp/5432\"")
 	case o.timeout < time.Second:
 		return fault.Usage("--timeout cannot be %s; pass 1s or more", o.timeout)
 	case o.leaseDuration < time.Second || o.leaseDuration%time.Second != 0:

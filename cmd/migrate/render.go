@@ -52,6 +52,9 @@ func writeProposal(w io.Writer, p migrate.Proposal, server string) {
 	for i, step := range p.Steps {
 		lines = append(lines, fmt.Sprintf("  %2d. %s\t%s", i+1, step.Name, step.Summary))
 	}
+	if report := p.Policies; report != nil && len(report.Rules)+len(report.Skipped) > 0 {
+		lines = slices.Concat(lines, []string{""}, reportLines(*report, longestList))
+	}
 	lines = slices.Concat(lines, noteLines("Before you start", p.Advice.Before),
 		noteLines("Cleanup will stop and ask for this; do not do it sooner", p.Advice.During), noteLines("Afterwards", p.Advice.After))
 	for _, finding := range p.Findings {

@@ -12,6 +12,7 @@ import (
 
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/policy"
 )
 
 // Severity says what a finding does to a run.
@@ -31,6 +32,8 @@ const NotChecked = "not-checked"
 type Input struct {
 	*inventory.Inventory
 	Plan *plan.Plan
+	// Policy is the translation of the old plugin's policies.
+	Policy policy.Translation
 	// Runner is the pod that the command itself runs in, or nil.
 	Runner *corev1.Pod
 }
@@ -145,5 +148,5 @@ func Blocking(findings []Finding) []Finding {
 
 // General returns the checks that hold whatever the plugins are.
 func General() []Check {
-	return slices.Concat(clusterChecks(), rangeChecks(), hostChecks(), workloadChecks(), budgetChecks(), webhookChecks())
+	return slices.Concat(Policies(), clusterChecks(), rangeChecks(), hostChecks(), workloadChecks(), budgetChecks(), webhookChecks())
 }

@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -32,7 +33,17 @@ func Read(ctx context.Context, c *kube.Cluster, wanted Wanted) (*Inventory, erro
 	return inv, nil
 }
 
-func read(ctx context.Context, c *kube.Cluster, wanted Wanted) (*Inventory, error) {
+// ReadForPolicy takes only what policies are read against, with the pods and nodes from the cluster's cache.
+func ReadForPolicy(ctx context.Context, c *kube.Cluster, wanted Wanted) (*Inventory, error) {
+	inv, err := read(ctx, c, wanted, Pods, Nodes, ConfigMaps, Budgets, Webhooks, "MutatingWebhookConfiguration", "PersistentVolume", "ServiceCIDR")
+	if err != nil {
+		return nil, fmt.Errorf("read the policies: %w", err)
+	}
+	inv.Pods, inv.Nodes = c.Pods(), c.Nodes()
+	return inv, nil
+}
+
+func read(ctx context.Context, c *kube.Cluster, wanted Wanted, unneeded ...Kind) (*Inventory, error) {
 	inv := &Inventory{Custom: map[schema.GroupResource][]*unstructured.Unstructured{}}
 	var err error
 	if inv.CRDs, err = c.CRDNames(ctx); err != nil {
@@ -41,7 +52,9 @@ func read(ctx context.Context, c *kube.Cluster, wanted Wanted) (*Inventory, erro
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(6)
 	for _, resource := range inv.builtins() {
-		group.Go(func() error { return resource.list(ctx, c.Typed) })
+		if !slices.Contains(unneeded, resource.kind) {
+			group.Go(func() error { return resource.list(ctx, c.Typed) })
+		}
 	}
 	var mu sync.Mutex
 	for _, resource := range inv.CRDs {

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"example.com/cni-migrate/internal/mark"
 )
 
 // Query selects objects of one resource.
@@ -71,6 +73,32 @@ func (c *Cluster) RunInformers(ctx context.Context, informers ...toolscache.Shar
 		}
 	}
 	return nil
+}
+
+// Changes signals once an object of the resources, other than ours, has changed. Changes that come together
+// give one signal.
+func (c *Cluster) Changes(ctx context.Context, resources []schema.GroupVersionResource) (<-chan struct{}, error) {
+	pending := make(chan struct{}, 1)
+	note := func(object any, news bool) {
+		if known, ok := object.(metav1.Object); news && (!ok || known.GetLabels()[mark.Component] == "") {
+			select {
+			case pending <- struct{}{}:
+			default:
+			}
+		}
+	}
+	informers := make([]toolscache.SharedIndexInformer, len(resources))
+	for i, resource := range resources {
+		informers[i] = c.Informer(Query{Resource: resource}, nil)
+		if _, err := informers[i].AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
+			AddFunc:    func(object any, initial bool) { note(object, !initial) },
+			UpdateFunc: func(before, after any) { note(after, Older(before.(metav1.Object), after.(metav1.Object))) },
+			DeleteFunc: func(object any) { note(object, true) },
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return pending, c.RunInformers(ctx, informers...)
 }
 
 // Await watches the selected objects until the condition, given all of them as T, is done.

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -178,4 +180,27 @@ func PatchAt[T any](value T, path ...string) []byte {
 		patch = MustJSON(map[string]json.RawMessage{key: patch})
 	}
 	return patch
+}
+
+// Operation is one entry of a JSON patch.
+type Operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitempty"`
+}
+
+// Change sends a JSON patch, if it is not empty, provided that the object is still as it was read.
+func (c *Cluster) Change(ctx context.Context, resource schema.GroupVersionResource, object metav1.Object, changes ...Operation) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	patch := append([]Operation{{"replace", "/metadata/resourceVersion", object.GetResourceVersion()}}, changes...)
+	_, err := c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.JSONPatchType, MustJSON(patch), metav1.PatchOptions{})
+	// A patch that was repeated after a lost reply may no longer fit, which the server finds before it compares versions.
+	if apierrors.IsInvalid(err) {
+		if live, getErr := c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{}); getErr == nil && Older(object, live) {
+			return apierrors.NewConflict(resource.GroupResource(), object.GetName(), err)
+		}
+	}
+	return err
 }

@@ -67,6 +67,8 @@ type Network struct {
 	NodeBits int `json:"nodeBits,omitempty"`
 	// PathMTU is the largest packet that may pass between nodes, or 0 if their devices decide.
 	PathMTU int `json:"pathMTU,omitempty"`
+	// Overlay is true if nodes reach other nodes' pods through a tunnel.
+	Overlay bool `json:"overlay,omitempty"`
 	// TunnelPort is the UDP port that the plugin claims.
 	TunnelPort int `json:"tunnelPort,omitempty"`
 	// LinkPrefix starts the name of each pod's link on its node.

@@ -52,7 +52,7 @@ func (p Prober) Prepare(ctx context.Context) error {
 	for _, plugin := range []string{p.Plan.From.Plugin, p.Plan.To.Plugin} {
 		if err := p.Cluster.Apply(ctx, kube.Services, &corev1.Service{ObjectMeta: meta(plugin), Spec: corev1.ServiceSpec{
 			Selector: map[string]string{mark.Plugin: plugin, mark.Anchor: "true"},
-			Ports:    []corev1.ServicePort{{Port: openPort, TargetPort: intstr.FromInt32(openPort)}},
+			Ports:    []corev1.ServicePort{{Port: OpenPort, TargetPort: intstr.FromInt32(OpenPort)}},
 		}}); err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func (p Prober) Prepare(ctx context.Context) error {
 	return p.Cluster.Apply(ctx, kube.NetworkPolicies, &networkingv1.NetworkPolicy{ObjectMeta: meta(Component),
 		Spec: networkingv1.NetworkPolicySpec{Ingress: []networkingv1.NetworkPolicyIngressRule{{
 			From:  []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: mark.Labels(Component)}}},
-			Ports: []networkingv1.NetworkPolicyPort{{Port: new(intstr.FromInt32(openPort))}},
+			Ports: []networkingv1.NetworkPolicyPort{{Port: new(intstr.FromInt32(OpenPort))}},
 		}}}})
 }
 

@@ -26,9 +26,10 @@ const (
 	// Namespace holds the probes, out of reach of the user's policies.
 	Namespace = mark.Name
 
-	openPort = 4240
+	// OpenPort is the one on which policy lets probes reach each other.
+	OpenPort = 4240
 	// closedPort has a listener too, so that only policy can make it unreachable.
-	closedPort = openPort + 1
+	closedPort = OpenPort + 1
 
 	serve = `cilium-health-responder --listen "$1" & cilium-health-responder --listen "$2" & trap 'exit 0' TERM; wait -n`
 )
@@ -36,6 +37,8 @@ const (
 // Prober starts probes and tries the paths between them.
 type Prober struct {
 	host.Hosts
+	// DNSBarred reports whether the user's policies keep probes from the cluster's DNS. Only verifying needs it.
+	DNSBarred func() bool
 }
 
 // Anchors returns the long-lived probes of a network that are fit to answer. One that a reboot has put
@@ -88,7 +91,7 @@ func (p Prober) start(ctx context.Context, node string, network plan.Network, an
 			Labels: map[string]string{mark.Component: Component, mark.Plugin: network.Plugin, mark.Anchor: strconv.FormatBool(anchor)},
 			// An autoscaler would otherwise keep the node for the sake of a pod with no controller.
 			Annotations: map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
-		Spec: host.PodSpec(p.Plan.Tools, host.Command("probe", serve, strconv.Itoa(openPort), strconv.Itoa(closedPort))),
+		Spec: host.PodSpec(p.Plan.Tools, host.Command("probe", serve, strconv.Itoa(OpenPort), strconv.Itoa(closedPort))),
 	}
 	pod.Spec.NodeName, pod.Spec.ServiceAccountName = node, Component
 	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsNonRoot: new(true), RunAsUser: new(int64(65534)),
@@ -96,7 +99,7 @@ func (p Prober) start(ctx context.Context, node string, network plan.Network, an
 	container := &pod.Spec.Containers[0]
 	container.SecurityContext = &corev1.SecurityContext{AllowPrivilegeEscalation: new(false),
 		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
-	container.Ports = []corev1.ContainerPort{{Name: "open", ContainerPort: openPort}, {Name: "closed", ContainerPort: closedPort}}
+	container.Ports = []corev1.ContainerPort{{Name: "open", ContainerPort: OpenPort}, {Name: "closed", ContainerPort: closedPort}}
 	container.StartupProbe = &corev1.Probe{PeriodSeconds: 1, FailureThreshold: 600,
 		ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(closedPort)}}}
 

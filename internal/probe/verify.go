@@ -122,7 +122,7 @@ func (p Prober) try(ctx context.Context, paths []path) ([]Result, error) {
 			if err != nil {
 				return err
 			}
-			args = append(args, paths[i].from.Status.PodIP, string(paths[i].kind), target, strconv.Itoa(openPort))
+			args = append(args, paths[i].from.Status.PodIP, string(paths[i].kind), target, strconv.Itoa(OpenPort))
 		}
 		report, err := p.Run(ctx, node, host.Task{Name: "try-paths", Script: tryPathsScript, Args: args})
 		if err != nil {
@@ -164,16 +164,19 @@ func (p Prober) hasDNS(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("look for the cluster's DNS: %w", err)
 	}
-	for _, service := range services.Items {
-		if len(service.Spec.Selector) == 0 || !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == 53 }) {
-			continue
-		}
-		selector := labels.SelectorFromSet(service.Spec.Selector)
-		if slices.ContainsFunc(p.Cluster.PodsIn(kube.System), func(pod *corev1.Pod) bool {
-			return selector.Matches(labels.Set(pod.Labels)) && pods.Ready(pod)
-		}) {
-			return true, nil
-		}
+	var all []*corev1.Service
+	for i := range services.Items {
+		all = append(all, &services.Items[i])
 	}
-	return false, nil
+	return !p.DNSBarred() && slices.ContainsFunc(DNSServers(all, p.Cluster.PodsIn(kube.System)), pods.Ready), nil
+}
+
+// DNSServers returns those of kube-system's pods that stand behind one of its Services on port 53.
+func DNSServers(services []*corev1.Service, system []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(system, func(pod *corev1.Pod) bool {
+		return !slices.ContainsFunc(services, func(service *corev1.Service) bool {
+			return service.Namespace == kube.System && len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) &&
+				slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == 53 })
+		})
+	})
 }

@@ -46,6 +46,7 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 		PerNode:    s.nodeSteps(),
 		Return:     []providers.Step{s.releaseAddresses("free-addresses")},
 		Cleanup:    s.removal(),
+		Policies:   s.policies(),
 		Bridge:     s.bridge(),
 	}, true
 }

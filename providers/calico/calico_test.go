@@ -124,7 +124,6 @@ func TestChecks(t *testing.T) {
 		checktest.Trips("calico-nftables", config, felix("{nftablesMode: Enabled}"), felix("{nftablesMode: Disabled}")),
 		checktest.Trips("calico-wireguard", config, felix("{wireguardEnabledV6: true}"), felix("{wireguardMTU: 1400}")),
 		checktest.Trips("calico-append-mode", set, env(nodeContainer, "FELIX_CHAININSERTMODE", "append"), env(nodeContainer, "FELIX_CHAININSERTMODE", "insert")),
-		checktest.Trips("calico-policies", "NetworkPolicy default", object("networkpolicies", "NetworkPolicy", "{}"), object("tiers", "NetworkPolicy", "{}")),
 		checktest.Trips("calico-other-objects", "IPReservation default", object("ipreservations", "IPReservation", "{}"), object("tiers", "IPReservation", "{}")),
 		checktest.Trips("calico-host-endpoints", "HostEndpoint default", object("hostendpoints", "HostEndpoint", "{}"), checktest.Nothing),
 		checktest.Trips("calico-bgp", "BGPPeer default", object("bgppeers", "BGPPeer", "{peerIP: 192.0.2.254}"), object("bgppeers", "BGPPeer", "{peerIP: '192.0.2.1:179'}")),

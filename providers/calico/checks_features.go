@@ -32,15 +32,6 @@ func featureChecks() []check.Check {
 		felixCheck("calico-append-mode", "Calico appends its rules, so its verdict would come after the new plugin's ACCEPT", "ChainInsertMode", "Append",
 			func(s calicov3.FelixConfigurationSpec) bool { return strings.EqualFold(s.ChainInsertMode, "Append") }),
 		{
-			Name: "calico-policies", Severity: check.Block, BeforeCleanup: true, Needs: check.Needs{"GlobalNetworkPolicy"},
-			Message: "only Calico enforces these policies, so they would stop applying",
-			Remedy:  "rewrite them as Kubernetes NetworkPolicy and delete them",
-			Find: of(func(i installation) []check.Hit {
-				return i.objectsOf(func(r schema.GroupResource) bool {
-					return r.Resource == "networkpolicies" || r.Resource == "globalnetworkpolicies" || r.Group == adminPolicyGroup
-				})
-			}),
-		}, {
 			Name: "calico-host-endpoints", Severity: check.Block, BeforeCleanup: true, Needs: check.Needs{"HostEndpoint"},
 			Message: "Calico is the nodes' firewall: it would drop the new tunnel, and then vanish",
 			Remedy:  "put another firewall in its place and delete them",

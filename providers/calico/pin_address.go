@@ -12,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
@@ -130,13 +129,6 @@ func (s source) needsEdit(d details, method string, pin bool) bool {
 	return method == d.Pin
 }
 
-// operation is one entry of a JSON patch.
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
-}
-
 // setMethod edits the outermost place that the API shows, and each below it that would not follow by itself.
 func (s source) setMethod(ctx context.Context, pin bool) error {
 	d, err := s.details()
@@ -184,16 +176,14 @@ func (s source) pinDaemonSet(ctx context.Context, d details, pin bool) error {
 		if pin {
 			wanted = &corev1.EnvVar{Name: methodVariable, Value: d.Pin}
 		}
-		change := operation{"add", list + "/-", wanted}
+		change := kube.Operation{Op: "add", Path: list + "/-", Value: wanted}
 		if e := slices.IndexFunc(containers[c].Env, func(e corev1.EnvVar) bool { return e.Name == methodVariable }); e >= 0 {
-			change = operation{"replace", fmt.Sprintf("%s/%d", list, e), wanted}
+			change.Op, change.Path = "replace", fmt.Sprintf("%s/%d", list, e)
 		}
 		if wanted == nil {
-			change = operation{Op: "remove", Path: change.Path}
+			change = kube.Operation{Op: "remove", Path: change.Path}
 		}
-		_, err = sets.Patch(ctx, d.DaemonSet, types.JSONPatchType,
-			kube.MustJSON([]operation{{"replace", "/metadata/resourceVersion", set.ResourceVersion}, change}), metav1.PatchOptions{})
-		return err
+		return s.Cluster.Change(ctx, kube.DaemonSets, set, change)
 	})
 	if err != nil {
 		return fmt.Errorf("set %s of DaemonSet %s: %w", methodVariable, d.DaemonSet, err)

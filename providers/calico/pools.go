@@ -77,7 +77,7 @@ func (i installation) declarations() []declaration {
 				overlay: overlay(pool.Encapsulation),
 				reconcile: func(live calicov3.IPPool) string {
 					at := fmt.Sprint("/spec/calicoNetwork/ipPools/", n)
-					patch := kube.MustJSON([]operation{{"add", at + "/cidr", live.Spec.CIDR}, {"add", at + "/encapsulation", overlayOfPool(live)}})
+					patch := kube.MustJSON([]kube.Operation{{Op: "add", Path: at + "/cidr", Value: live.Spec.CIDR}, {Op: "add", Path: at + "/encapsulation", Value: overlayOfPool(live)}})
 					return manual.Command("kubectl", "patch", installations.GroupResource().String(), i.declared.Name, "--type=json", "-p", string(patch))
 				}})
 		}

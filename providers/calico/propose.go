@@ -28,7 +28,7 @@ func propose(in check.Input, _ []byte) error {
 		Plugin: "calico", Description: fmt.Sprintf("Calico %s, %s", version, mode),
 		TunnelPort: found.vxlanPort(), LinkPrefix: "cali", ForwardChain: "cali-FORWARD",
 		ConfigFile: cmp.Or(found.env(installContainer, "CNI_CONF_NAME"), "10-calico.conflist"),
-		Assumed:    found.assumed, Reserved: found.reserved(), Chained: found.chained(),
+		Overlay:    overhead > 0, Assumed: found.assumed, Reserved: found.reserved(), Chained: found.chained(),
 	}
 	if found.absent {
 		from.Description = "no Calico"

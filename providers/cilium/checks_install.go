@@ -99,6 +99,20 @@ func installChecks() []check.Check {
 		Remedy:  "unless a policy selects by it, leave each out with --set 'labels=k8s:!KEY'",
 		Find:    with(uniqueLabels),
 	}, {
+		Name: "sctp", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.Pods, inventory.Services},
+		Message: "these use SCTP, which Cilium drops by default",
+		Remedy:  "pass --set sctp.enabled=true",
+		Find: with(func(in check.Input, d details) []check.Hit {
+			if d.SCTP {
+				return nil
+			}
+			return append(in.Workloads(func(t inventory.Template) bool {
+				return anyPort(t.Spec, func(port corev1.ContainerPort) bool { return port.Protocol == corev1.ProtocolSCTP })
+			}), check.Where(in.Services, func(s *corev1.Service) string { return pods.Name(s) }, func(s *corev1.Service) bool {
+				return slices.ContainsFunc(s.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol == corev1.ProtocolSCTP })
+			})...)
+		}),
+	}, {
 		Name: "other-protocols", Severity: check.Warn, Waivable: true,
 		Message: "these may build tunnels or speak routing protocols, and Cilium drops all but TCP, UDP and ICMP by default",
 		Remedy:  "if one uses GRE, ESP, VRRP or the like, pass --set extraConfig.enable-extended-ip-protocols=true",
@@ -145,4 +159,10 @@ func uniqueLabels(in check.Input, d details) []check.Hit {
 // isTetragons reports whether a resource of Cilium's API group belongs to Tetragon, which shares the group.
 func isTetragons(resource schema.GroupResource) bool {
 	return !strings.HasPrefix(resource.Resource, "cilium")
+}
+
+func anyPort(spec *corev1.PodSpec, chosen func(corev1.ContainerPort) bool) bool {
+	return slices.ContainsFunc(slices.Concat(spec.Containers, spec.InitContainers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, chosen)
+	})
 }

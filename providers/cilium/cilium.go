@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -49,11 +48,12 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 		Reads:      func(resource schema.GroupResource) bool { return resource == ciliumNodes },
 		Load:       load,
 		Propose:    propose,
-		Checks:     slices.Concat(installChecks(), policyChecks()),
+		Checks:     installChecks(),
 		PreMigrate: []providers.Step{t.install(), t.compareIdentities()},
 		PerNode:    []providers.NodeStep{t.checkAgent()},
 		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver(), t.unpinLinks()},
 		Advice:     func() manual.Advice { return manual.Advice{After: adoption(t.Plan)} },
+		Policies:   t.policies(),
 		Bridge:     t.bridge(),
 		Handover:   t.finalValues,
 	}, true

@@ -12,7 +12,6 @@ import (
 	"github.com/cilium/cilium/api/v1/models"
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/check"
@@ -102,12 +101,6 @@ func TestChecks(t *testing.T) {
 	crd := func(name string) change {
 		return func(in check.Input) { in.CRDs = append(in.CRDs, schema.ParseGroupResource(name)) }
 	}
-	spec := func(text string) change {
-		return func(in check.Input) {
-			in.NetworkPolicies = append(in.NetworkPolicies, checktest.Parse[networkingv1.NetworkPolicy]("{metadata: {namespace: shop, name: p}, spec: "+text+"}"))
-		}
-	}
-	block := func(text string) change { return spec("{egress: [{to: [{ipBlock: " + text + "}]}]}") }
 	notRoots := checktest.OnHost(func(f *host.Facts) { f.RootOwnsDirs = false })
 	sctp := func(in check.Input) {
 		in.Pods[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{Protocol: corev1.ProtocolSCTP}}
@@ -131,16 +124,11 @@ func TestChecks(t *testing.T) {
 			in.Pods[0].Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{name}}}
 		}
 	}
-	checktest.Run(t, slices.Concat(installChecks(), policyChecks()), fresh, func(check.Input) error { return nil }, []checktest.Case{
+	checktest.Run(t, installChecks(), fresh, func(check.Input) error { return nil }, []checktest.Case{
 		checktest.Trips("cilium-present", "ciliumnodes.cilium.io", crd("ciliumnodes.cilium.io"), crd("ciliumnodes.example.io")),
 		checktest.Trips("cilium-version", "1.2.0", withDetails(details{Version: "1.2.0"}), withDetails(details{Version: "1.20.9"})),
 		checktest.Trips("cilium-values", "routingMode", withDetails(details{Conflicts: []string{"routingMode"}}), checktest.Nothing),
 		checktest.Trips("cni-dir-owner", "n2", notRoots, func(in check.Input) { notRoots(in); withDetails(details{Privileged: true})(in) }),
-		checktest.Trips("policy-ipblock", "shop/p", block("{cidr: 0.0.0.0/0, except: [10.0.0.0/8]}"), block("{cidr: 0.0.0.0/0, except: [10.0.0.0/8, 192.0.2.0/24]}")),
-		checktest.Trips("policy-ipblock", "shop/p", block("{cidr: 10.244.3.0/24}"), block("{cidr: 10.243.0.0/16}")),
-		checktest.Trips("policy-new-range", "shop/p", block("{cidr: 10.0.0.0/8, except: [10.244.0.0/16]}"), block("{cidr: 10.0.0.0/8, except: [10.244.0.0/15]}")),
-		checktest.Trips("policy-ignored-label", "shop/p", spec("{podSelector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-0}}}"), spec("{podSelector: {matchLabels: {app.kubernetes.io/name: db}}}")),
-		checktest.Trips("policy-dormant-rules", "shop/p", spec("{policyTypes: [Ingress], egress: [{}]}"), spec("{policyTypes: [Ingress, Egress], egress: [{}]}")),
 		checktest.Trips("kernel-unfit", "n1", kernel("5.4.0-150-generic"), kernel("4.18.0-553.el8_10.x86_64")),
 		checktest.Trips("install-stampede", "201 nodes", nodes(201), nodes(200)),
 		checktest.Trips("identity-labels", "run", unique("run"), unique("statefulset.kubernetes.io/pod-name")),

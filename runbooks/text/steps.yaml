@@ -10,6 +10,9 @@ install-cilium:
   onFailure: Look at the log of the agent that it names. The usual causes are the image, the kernel and a webhook
 undo-install-cilium: &nodes
   onFailure: Repair or delete the node that it names
+carry-policies: &policies
+  onFailure: Rewrite the rule that it names, as `migrate translate` advises; or leave its policy out with `--waive policy-refused=POLICY`
+carry-policies-last: *policies
 start-helpers:
   onFailure: Allow privileged pods in kube-system, and look at the helper's log
 undo-start-helpers: *nodes
@@ -19,6 +22,7 @@ start-bridge:
 undo-start-bridge: &api
   onFailure: See that the API server answers
 stop-bridge: *api
+undo-carry-policies: *api
 start-probes:
   onFailure: Look for a quota, a webhook or a policy that keeps pods out of the namespace cni-migrate
 undo-start-probes: &namespace

@@ -76,9 +76,14 @@ func NewDeriver(settings Settings) (Deriver, error) {
 }
 
 // Ignores reports whether a pod label of this key is left out of identities.
-func (Deriver) Ignores(key string) bool {
+func (d Deriver) Ignores(key string) bool {
+	return !d.Keeps(key) || strings.HasPrefix(key, reservedPrefix)
+}
+
+// Keeps reports whether a label of this key, a pod's own or a derived one, passes the filter.
+func (Deriver) Keeps(key string) bool {
 	kept, _ := labelsfilter.Filter(ciliumlabels.Map2Labels(map[string]string{key: "x"}, ciliumlabels.LabelSourceK8s))
-	return len(kept) == 0 || strings.HasPrefix(key, reservedPrefix)
+	return len(kept) > 0
 }
 
 // Identity returns the labels of the pod's identity.

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/policy"
+	"example.com/cni-migrate/migrate"
+)
+
+// gatherFlow turns "--explain FROM TO PORT" into three flags, since no flag would be read after a plain word.
+func gatherFlow(args []string) []string {
+	i := slices.IndexFunc(args, func(arg string) bool { return arg == "--explain" || arg == "-explain" })
+	if i < 0 || len(args) < i+4 || slices.ContainsFunc(args[i+1:i+4], func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		return args
+	}
+	return slices.Concat(args[:i], []string{"--explain=" + args[i+1], "--explain=" + args[i+2], "--explain=" + args[i+3]}, args[i+4:])
+}
+
+func runTranslate(ctx context.Context, s session, engine *migrate.Engine) error {
+	result, err := engine.Translate(ctx, s.request, s.flow)
+	if err != nil {
+		return err
+	}
+	s.print(result, func() {
+		if len(s.flow) > 0 {
+			writeVerdicts(s.out, result.Verdicts)
+			writeLines(s.err, remarks(result.Report)...)
+			return
+		}
+		writeLines(s.err, reportLines(result.Report, len(result.Rules))...)
+		err = writeObjects(s.out, result)
+	})
+	return cmp.Or(result.Err, err)
+}
+
+func writeObjects(w io.Writer, result migrate.Translation) error {
+	var text bytes.Buffer
+	for _, assumption := range result.Assumptions {
+		text.WriteString("# Assumed: " + printable(assumption) + ".\n")
+	}
+	for _, object := range result.Objects {
+		document, err := yaml.JSONToYAML(object)
+		if err != nil {
+			return err
+		}
+		text.WriteString("---\n")
+		text.Write(document)
+	}
+	if len(result.Objects) == 0 {
+		return nil
+	}
+	_, err := text.WriteTo(w)
+	return err
+}
+
+// reportLines lists the first rules one by one, and counts them all.
+func reportLines(report policy.Report, most int) []string {
+	var lines []string
+	for _, rule := range report.Rules[:min(most, len(report.Rules))] {
+		line := fmt.Sprintf("  %s\t%s %s", rule.Status, rule.Policy, rule.Rule)
+		if rule.Reason != "" {
+			line += ": " + rule.Reason
+		}
+		if rule.Waived {
+			line += "; its policy is left out"
+		} else if rule.Remedy != "" {
+			line += "; " + rule.Remedy
+		}
+		lines = append(lines, line)
+	}
+	if more := len(report.Rules) - most; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more, which \"migrate translate\" lists", more))
+	}
+	return slices.Concat([]string{"Policy rules: " + report.Summary() + "."}, lines, remarks(report))
+}
+
+func remarks(report policy.Report) []string {
+	var lines []string
+	for _, skipped := range report.Skipped {
+		lines = append(lines, "  Left out: "+skipped+".")
+	}
+	for _, assumption := range report.Assumptions {
+		lines = append(lines, "  Assumed: "+assumption+".")
+	}
+	return lines
+}
+
+func writeVerdicts(w io.Writer, verdicts []policy.Judgement) {
+	var lines []string
+	for _, j := range verdicts {
+		lines = append(lines, j.Plugin+": "+j.Verdict,
+			"  egress\t"+j.Egress.Verdict+"\t"+j.Egress.Rule, "  ingress\t"+j.Ingress.Verdict+"\t"+j.Ingress.Rule)
+	}
+	writeLines(w, lines...)
+}

@@ -1,0 +1,63 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/policy"
+)
+
+// PolicyRefused is the check whose waiver leaves a policy out of the translation.
+const PolicyRefused = "policy-refused"
+
+// Policies returns the checks on the translation. They need only the plan beside it, and hold throughout a run.
+func Policies() []Check {
+	return []Check{{
+		Name: PolicyRefused, Severity: Block, Waivable: true, BeforeCleanup: true, Needs: Needs{inventory.NetworkPolicies, "GlobalNetworkPolicy"},
+		Message: "these policies cannot be carried over with their meaning, and one that is waived is left out whole",
+		Remedy:  "rewrite them as the finding says",
+		Find: ruleHits(func(_ Input, rule *policy.Rule) bool {
+			return rule.Failed() && !rule.Spoiled && !rule.Policy.Expendable
+		}),
+	}, {
+		Name: "policy-new-range", Severity: Block, Waivable: true, Needs: Needs{inventory.NetworkPolicies, "IPPool"},
+		Message: "ranges in these policies take in the old pod range and not the new, or the other way round, so the old plugin would misjudge every moved pod",
+		Remedy:  "name the new range wherever they name the old one, and nowhere else; or give another --pod-cidr",
+		Find: ruleHits(func(in Input, rule *policy.Rule) bool {
+			fresh := policy.AddressesIn(in.Plan.To.CIDRs...)
+			return !rule.Failed() && !in.Policy.Pools.Empty() && slices.ContainsFunc(rule.Ranges, func(ranges policy.Addresses) bool {
+				old := ranges.Overlaps(in.Policy.Pools)
+				return old && !fresh.Minus(ranges).Empty() || !old && ranges.Overlaps(fresh)
+			})
+		}),
+	}, {
+		Name: "policy-tunnel-sources", Severity: Block, Waivable: true, BeforeCleanup: true, Needs: Needs{inventory.NetworkPolicies, "IPPool"},
+		Message: "these admit the pod range and not the nodes; today that admits other nodes too, and so the API server's calls to a webhook, which come from a tunnel address in that range",
+		Remedy:  "add the nodes' subnet if they must get in",
+		Find: ruleHits(func(in Input, rule *policy.Rule) bool {
+			return in.Plan.From.Overlay && rule.Direction == policy.Ingress && rule.Action == policy.Allow &&
+				slices.ContainsFunc(rule.Ranges, in.Policy.Pools.Overlaps) &&
+				slices.ContainsFunc(rule.Boxes, func(box policy.Box) bool { return box.Peers.Pods.IsAll() && box.Peers.Nodes == 0 })
+		}),
+	}, {
+		Name: "policy-snapshot", Severity: Warn, Waivable: true,
+		Message: "these policies are translated for today's objects only; a run follows changes to those, and after cleanup nothing does",
+		Remedy:  "keep the translation up to date by hand from then on",
+		Find:    ruleHits(func(_ Input, rule *policy.Rule) bool { return rule.Status == policy.Snapshot }),
+	}}
+}
+
+func ruleHits(trips func(Input, *policy.Rule) bool) func(Input) []Hit {
+	return func(in Input) []Hit {
+		var hits []Hit
+		for _, rule := range in.Policy.Rules(func(rule *policy.Rule) bool { return trips(in, rule) }) {
+			hit := Hit{Object: rule.Policy.ID(), Remedy: rule.Remedy}
+			if rule.Status != policy.Exact {
+				hit.Detail = strings.Join(rule.Notes, "; ")
+			}
+			hits = append(hits, hit)
+		}
+		return hits
+	}
+}

@@ -1,0 +1,230 @@
+package policy
+
+import (
+	"errors"
+	"slices"
+)
+
+// maxBoxes caps the growth of one rule, and maxEntries that of a whole translation.
+const (
+	maxBoxes   = 512
+	maxEntries = 50000
+)
+
+// Entry is flows that the target must allow or deny.
+type Entry struct {
+	Box
+	Deny bool
+}
+
+// blamed is an error that is one rule's, whichever was being worked on.
+type blamed struct {
+	error
+	rule *Rule
+}
+
+func (b blamed) Unwrap() error { return b.error }
+
+// subtract takes the cuts out of the boxes. A port's name stays a name only while no cut parts its protocol.
+func (w *World) subtract(boxes, cuts []Box) ([]Box, error) {
+	for _, cut := range cuts {
+		if !slices.ContainsFunc(boxes, cut.overlaps) {
+			continue
+		}
+		var rest []Box
+		for _, box := range boxes {
+			box, cut, err := w.comparable(box, cut)
+			pieces := []Box{box}
+			if err == nil && box.overlaps(cut) {
+				pieces, err = box.minus(cut)
+			}
+			if rest = append(rest, pieces...); err != nil {
+				return nil, err
+			}
+		}
+		if boxes = slices.DeleteFunc(rest, func(b Box) bool { return len(b.Traffic) == 0 }); len(boxes) > maxBoxes {
+			return nil, ErrTooComplex
+		}
+	}
+	return boxes, nil
+}
+
+// comparable returns two boxes in a form in which their ports can be compared.
+func (w *World) comparable(box, other Box) (Box, Box, error) {
+	if !box.overlaps(other) || box.PortName == other.PortName {
+		return box, other, nil
+	}
+	whole := !slices.ContainsFunc(other.Traffic.And(box.Traffic), func(s Span) bool { return s != s.Protocol.Whole() })
+	if other.PortName == "" && whole {
+		return box, other, nil
+	}
+	numbered, err := w.numbered(box)
+	if err != nil {
+		return box, other, blamed{err, box.Rule}
+	}
+	if other, err = w.numbered(other); err != nil {
+		return box, other, blamed{err, other.Rule}
+	}
+	return numbered, other, nil
+}
+
+// walker goes through the rules of one direction. It need only keep apart what the target would judge
+// differently: there any deny wins, Kubernetes' own policies allow what they allow, and a pod that is
+// isolated is denied the rest.
+type walker struct {
+	*World
+	direction Direction
+	entries   *[]Entry
+	// reach is the flows that come this far.
+	reach []Box
+	// allowed are the flows that a later deny must spare, and denied those that a later allow must.
+	allowed, denied []Box
+	// implicit is true once Kubernetes' own policies have had their say. A deny is then left to
+	// isolation, since one that is written out would override them.
+	implicit bool
+	// open is true for pods that nothing isolates, which need no allow.
+	open bool
+}
+
+func (w *walker) within(boxes []Box, rule *Rule) ([]Box, error) {
+	var reached []Box
+	for _, box := range boxes {
+		box.Rule = rule
+		for _, area := range w.reach {
+			box, area, err := w.comparable(box, area)
+			if err == nil && box.overlaps(area) {
+				box, err = box.and(area)
+				reached = append(reached, box)
+			}
+			if err != nil {
+				return nil, err
+			} else if len(reached) > maxBoxes {
+				return nil, ErrTooComplex
+			}
+		}
+	}
+	return reached, nil
+}
+
+func (w *walker) emit(boxes, spared []Box, deny bool) error {
+	boxes, err := w.subtract(boxes, spared)
+	for _, box := range tidy(boxes) {
+		if w.open {
+			box.Rule.Note(Snapshot, "its tier comes after Kubernetes' own policies, and it spares the pods that today's select")
+		}
+		*w.entries = append(*w.entries, Entry{box, deny})
+	}
+	if len(*w.entries) > maxEntries {
+		return ErrTooComplex
+	}
+	return err
+}
+
+// decide deals with one rule, given what has left the tier before it, and returns what it passes on.
+func (w *walker) decide(rule *Rule, action Action, boxes, passed []Box) []Box {
+	boxes, err := w.within(boxes, rule)
+	if err == nil && action != Pass {
+		boxes, err = w.subtract(boxes, passed)
+	}
+	switch {
+	case err != nil || action == Log:
+	case action == Pass:
+		return boxes
+	case action == Deny && w.implicit:
+		w.denied = append(w.denied, boxes...)
+	case action == Deny:
+		err = w.emit(boxes, w.allowed, true)
+	case rule.Policy.Native:
+		w.allowed = append(w.allowed, boxes...)
+		if boxes, err = w.within(rule.Missed, rule); err == nil {
+			err = w.emit(boxes, nil, false)
+		}
+	default:
+		if w.allowed = append(w.allowed, boxes...); !w.open {
+			err = w.emit(boxes, w.denied, false)
+		}
+	}
+	fail(rule, err)
+	return nil
+}
+
+func fail(rule *Rule, err error) {
+	if other, ok := errors.AsType[blamed](err); ok {
+		other.rule.Fail(other.error)
+	} else if err != nil {
+		rule.Fail(err)
+	}
+}
+
+// each calls do for every rule of the tier that can be carried over.
+func (w *walker) each(tier Tier, do func(*Rule)) {
+	for _, p := range tier.Policies {
+		for _, rule := range p.Rules[w.direction] {
+			if !p.Waived && !rule.Failed() {
+				do(rule)
+			}
+		}
+	}
+}
+
+func (w *walker) ordinary(tiers []Tier) {
+	for _, tier := range tiers {
+		var passed []Box
+		w.each(tier, func(rule *Rule) {
+			if rule.Action != "" {
+				passed = append(passed, w.decide(rule, rule.Action, rule.Boxes, passed)...)
+			}
+		})
+		w.each(tier, func(rule *Rule) {
+			if rule.Action == "" && !tier.Passes {
+				w.decide(rule, Deny, Boxes(rule.Policy.Subject, w.Anyone(), AllTraffic(), ""), passed)
+			}
+		})
+	}
+}
+
+// flatten returns the entries of one direction. Each pod that a policy of the native tier selects must also be isolated.
+func (s *Set) flatten(direction Direction) []Entry {
+	var entries []Entry
+	everything := Boxes(AllPods(), s.Anyone(), AllTraffic(), "")
+	w := walker{World: s.World, direction: direction, entries: &entries, reach: everything}
+	native := slices.IndexFunc(s.Tiers, func(t Tier) bool { return t.HoldsNative })
+	w.ordinary(s.Tiers[:native])
+
+	var passed, entered []Box
+	early := 0
+	w.each(s.Tiers[native], func(rule *Rule) {
+		if rule.Action == "" {
+			entered = append(entered, Boxes(rule.Policy.Subject, s.Anyone(), AllTraffic(), "")...)
+			return
+		}
+		if w.implicit = rule.Policy.Place == After; rule.Policy.Place == Among && (rule.Action == Deny || rule.Action == Pass) {
+			rule.Note(Snapshot, "it has the order of Kubernetes' own policies, so today's names decide which come first")
+		}
+		if passed = append(passed, w.decide(rule, rule.Action, rule.Boxes, passed)...); !w.implicit {
+			early = len(passed)
+		}
+	})
+
+	// Three kinds of flow go on: passed before Kubernetes' own policies, passed after them, and of pods that the tier does not select.
+	later := s.Tiers[native+1:]
+	for i, reach := range [][]Box{passed[:early], passed[early:]} {
+		branch := w
+		branch.reach, branch.implicit, branch.allowed, branch.denied = reach, i == 1, slices.Clone(w.allowed), slices.Clone(w.denied)
+		branch.ordinary(later)
+		for _, box := range reach {
+			fail(box.Rule, branch.emit([]Box{box}, branch.denied, false))
+		}
+	}
+	if slices.ContainsFunc(later, func(t Tier) bool { return len(t.Policies) > 0 }) {
+		var err error
+		if w.reach, err = s.subtract(everything, entered); err != nil {
+			for _, tier := range later {
+				w.each(tier, func(rule *Rule) { rule.Fail(err) })
+			}
+		}
+		w.implicit, w.open = false, true
+		w.ordinary(later)
+	}
+	return entries
+}

@@ -1,0 +1,55 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Report says what becomes of every rule.
+type Report struct {
+	Rules       []RuleReport `json:"rules"`
+	Assumptions []string     `json:"assumptions,omitempty"`
+	Skipped     []string     `json:"skipped,omitempty"`
+}
+
+// RuleReport is one line of that.
+type RuleReport struct {
+	Policy string `json:"policy"`
+	Rule   string `json:"rule"`
+	File   string `json:"file,omitempty"`
+	Line   int    `json:"line,omitempty"`
+	Status Status `json:"status"`
+	Reason string `json:"reason,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
+	// Waived is true of a rule whose policy is left out at the user's word.
+	Waived bool `json:"waived,omitempty"`
+}
+
+// Report leaves out what no rule matches, where a policy has rules and nothing is to be said of that.
+func (t Translation) Report() Report {
+	report := Report{Rules: []RuleReport{}, Assumptions: t.Assumptions, Skipped: t.Skipped}
+	for _, rule := range t.Rules(func(r *Rule) bool {
+		return r.Action != "" || len(r.Policy.Rules[r.Direction]) == 1 || r.Status != Exact && r.Notes[0] != firstNote(r.Policy.Rules[r.Direction][0]) && !r.Spoiled
+	}) {
+		p, notes := rule.Policy, rule.Notes
+		if p.Native && !rule.Failed() && len(rule.Missed) > 0 {
+			notes = append(slices.Clone(notes), "it stays, and a policy beside it allows the pods or nodes that its ipBlock covers")
+		} else if p.Native && !rule.Failed() {
+			notes = append(slices.Clone(notes), "it stays as it is")
+		}
+		report.Rules = append(report.Rules, RuleReport{p.String(), rule.Name, p.Position.File, p.Position.Line, rule.Status, strings.Join(notes, "; "), rule.Remedy, p.Waived})
+	}
+	return report
+}
+
+func firstNote(rule *Rule) string { return append(slices.Clone(rule.Notes), "")[0] }
+
+// Summary counts the rules in a line.
+func (r Report) Summary() string {
+	counts := map[Status]int{}
+	for _, rule := range r.Rules {
+		counts[rule.Status]++
+	}
+	return fmt.Sprintf("%d exact, %d true for today's objects only, %d refused, %d invalid", counts[Exact], counts[Snapshot], counts[Refused], counts[Invalid])
+}

@@ -1,0 +1,165 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/cni-migrate/internal/fault"
+)
+
+// Dialect is what a target cannot say. Each function returns a Refusal, or nil.
+type Dialect struct {
+	Requirement func(Requirement) error
+	Entry       func(Entry) error
+}
+
+// Translation is a Set as a target must enforce it, with each rule's status filled in.
+type Translation struct {
+	*Set
+	// Entries are in the order of their rules. They are of no use if any rule has failed.
+	Entries []Entry
+}
+
+// Translate judges and flattens the set. A policy that has a rule which fails is left out if it is waived.
+func Translate(read func() (*Set, error), dialect Dialect, waived func(policy string) bool) (Translation, error) {
+	left := map[string]*Policy{}
+	for {
+		set, err := read()
+		if err != nil {
+			return Translation{}, err
+		}
+		for _, tier := range set.Tiers {
+			for i, p := range tier.Policies {
+				tier.Policies[i] = cmp.Or(left[p.String()], p)
+			}
+		}
+		t, again := set.translate(dialect), false
+		for _, p := range set.Policies() {
+			if !p.Waived && slices.ContainsFunc(p.AllRules(), func(r *Rule) bool { return r.Failed() && !r.Spoiled }) && (p.Expendable || waived(p.ID())) {
+				p.Waived, left[p.String()], again = true, p, true
+			}
+		}
+		if !again {
+			return t, nil
+		}
+	}
+}
+
+func (s *Set) translate(dialect Dialect) Translation {
+	t := Translation{Set: s}
+	for _, p := range s.Policies() {
+		if err := dialect.judge(p.Subject); err != nil {
+			p.Fail(err)
+		}
+		for _, rule := range p.AllRules() {
+			for _, box := range rule.Boxes {
+				fail(rule, dialect.judge(append(Pods{box.Subject}, box.Peers.Pods...)))
+			}
+		}
+	}
+	s.refuseTies()
+	for _, direction := range Directions {
+		for _, entry := range s.flatten(direction) {
+			// What is left may be only pods' addresses, which are not the outside's.
+			if entry.Peers.Outside.Minus(s.Pools).Empty() {
+				entry.Peers.Outside = Addresses{}
+			}
+			if !entry.Peers.empty() {
+				fail(entry.Rule, dialect.Entry(entry))
+				t.Entries = append(t.Entries, entry)
+			}
+		}
+		s.spoil(direction)
+	}
+	return t
+}
+
+func (d Dialect) judge(pods Pods) error {
+	for _, term := range pods {
+		for _, requirement := range term {
+			if err := d.Requirement(requirement); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// refuseTies refuses the rules that disagree on a flow, where it is not known which comes first.
+func (s *Set) refuseTies() {
+	waived := sets.New[string]()
+	for _, p := range s.Policies() {
+		if p.Waived {
+			waived.Insert(p.String())
+		}
+	}
+	for _, pair := range s.Unordered {
+		if waived.HasAny(pair[0].String(), pair[1].String()) {
+			continue
+		}
+		for _, a := range pair[0].AllRules() {
+			for _, b := range pair[1].Rules[a.Direction] {
+				if a.Action != b.Action && a.Action != Log && b.Action != Log && slices.ContainsFunc(a.Boxes, func(box Box) bool { return slices.ContainsFunc(b.Boxes, box.overlaps) }) {
+					a.Fail(Refusal{fmt.Sprintf("it disagrees with %s at the same order, and the old plugin's versions break that tie differently", b),
+						"give them different orders, or add the old plugin's DaemonSet to the input"})
+				}
+			}
+		}
+	}
+}
+
+// spoil refuses what follows a failed rule that could have denied or passed it: to skip that rule would open a hole.
+func (s *Set) spoil(direction Direction) {
+	var spoilers []*Rule
+	for _, p := range s.Policies() {
+		for _, rule := range p.Rules[direction] {
+			i := slices.IndexFunc(spoilers, func(earlier *Rule) bool { return earlier.Policy.Subject.overlaps(p.Subject) })
+			switch {
+			case p.Waived:
+			case rule.Failed() && rule.Action != Allow && rule.Action != Log:
+				spoilers = append(spoilers, rule)
+			case i >= 0 && !rule.Failed():
+				rule.Fail(Refusal{fmt.Sprintf("it follows %s, which is not carried over", spoilers[i]), "deal with that rule"})
+				rule.Spoiled = true
+			}
+		}
+	}
+}
+
+// Isolates reports whether the target must deny the policy's pods what nothing allows.
+func (t Translation) Isolates(p *Policy, direction Direction) bool {
+	return !p.Native && !p.Waived && len(p.Rules[direction]) > 0 &&
+		slices.ContainsFunc(t.Tiers, func(tier Tier) bool { return tier.HoldsNative && slices.Contains(tier.Policies, p) })
+}
+
+// Rules returns every rule that is chosen, in order.
+func (t Translation) Rules(chosen func(*Rule) bool) []*Rule {
+	var rules []*Rule
+	if t.Set != nil {
+		for _, p := range t.Policies() {
+			rules = append(rules, slices.DeleteFunc(p.AllRules(), func(r *Rule) bool { return !chosen(r) })...)
+		}
+	}
+	return rules
+}
+
+// Err returns the first reason why the translation cannot be used, or nil.
+func (t Translation) Err() error {
+	failed := t.Rules(func(r *Rule) bool { return r.Failed() && !r.Spoiled && !r.Policy.Waived })
+	if len(failed) == 0 {
+		return nil
+	}
+	rule, kind := failed[0], fault.Refused
+	if i := slices.IndexFunc(failed, func(r *Rule) bool { return r.Status == Invalid }); i >= 0 {
+		rule, kind = failed[i], fault.Usage
+	}
+	where := ""
+	if position := rule.Policy.Position; position.File != "" {
+		where = fmt.Sprintf("%s: line %d: ", position.File, position.Line)
+	}
+	return kind("%s%s is %s: %s; %s", where, rule, rule.Status, strings.Join(rule.Notes, "; "), rule.Remedy)
+}

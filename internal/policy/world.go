@@ -1,0 +1,240 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/pods"
+)
+
+var private = AddressesIn(netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("192.168.0.0/16"))
+
+// World is what rules are read against: today's addresses and pods.
+type World struct {
+	*inventory.Inventory
+	// Universe is the addresses that there are. It lacks IPv6 where nothing speaks of that.
+	Universe Addresses
+	// Pools are the old pod ranges. They are empty if the files do not tell.
+	Pools Addresses
+	// Assumptions are those that some rule has needed.
+	Assumptions []string
+	// Pods are those that run or may come to.
+	Pods []Pod
+
+	// apiNodes and otherNodes hold each node's main address, and further its others.
+	apiNodes, otherNodes, further Addresses
+}
+
+// Pod is a pod as policy sees it.
+type Pod struct {
+	inventory.Template
+	Attributes map[Key]string
+}
+
+// NewWorld takes the pools as they are known, if they are.
+func NewWorld(inv *inventory.Inventory, pools []netip.Prefix, ipv6 bool) *World {
+	w := &World{Inventory: inv, Universe: AddressesIn(IPv4)}
+	single := func(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+	if len(pools) == 0 {
+		for _, pod := range inv.Pods {
+			for _, address := range pods.Addresses(pod) {
+				pools = append(pools, single(address))
+			}
+		}
+	}
+	if w.Pools = AddressesIn(pools...); ipv6 || w.Pools.Overlaps(AddressesIn(IPv6)) {
+		w.Universe = AddressesIn(IPv4, IPv6)
+	}
+	var api, other, all []netip.Prefix
+	servers := inv.APIServers()
+	for _, node := range inv.Nodes {
+		if address, known := pods.NodeAddress(node); known && slices.Contains(servers, address) {
+			api = append(api, single(address))
+		} else if known {
+			other = append(other, single(address))
+		}
+	}
+	for address := range inv.NodeAddresses() {
+		all = append(all, single(address))
+	}
+	w.apiNodes, w.otherNodes = AddressesIn(api...), AddressesIn(other...)
+	w.further = AddressesIn(all...).And(w.Universe).Minus(w.apiNodes).Minus(w.otherNodes).Minus(w.Pools)
+	namespaces := map[string]map[string]string{}
+	for _, namespace := range inv.Namespaces {
+		namespaces[namespace.Name] = namespace.Labels
+	}
+	for _, template := range inv.Templates() {
+		namespace, _, _ := strings.Cut(template.Workload, "/")
+		w.Pods = append(w.Pods, Pod{template, Attributes(namespace, namespaces[namespace], template.Meta.Labels, template.Spec.ServiceAccountName)})
+	}
+	return w
+}
+
+// Attributes returns all that a selector can ask of a pod.
+func Attributes(namespace string, namespaceLabels, podLabels map[string]string, account string) map[Key]string {
+	attributes := map[Key]string{}
+	for name, value := range namespaceLabels {
+		attributes[NamespaceKey(name)] = value
+	}
+	for name, value := range podLabels {
+		attributes[Key{PodLabel, name}] = value
+	}
+	attributes[Key{Scope: Namespace}], attributes[Key{Scope: Account}] = namespace, cmp.Or(account, "default")
+	return attributes
+}
+
+// Assume states an assumption, once.
+func (w *World) Assume(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(w.Assumptions, text) {
+		w.Assumptions = append(w.Assumptions, text)
+	}
+}
+
+// Anyone is every peer.
+func (w *World) Anyone() Peers { return Peers{AllPods(), AllNodes, w.Universe} }
+
+func (w *World) assumedIn(addresses Addresses, what, kind string) bool {
+	if v4 := addresses.And(AddressesIn(IPv4)); !v4.Empty() && !v4.Equal(AddressesIn(IPv4)) {
+		w.Assume("the files hold no %s, so %s are taken to have private IPv4 addresses that a rule's ranges cover only if they cover all of 10.0.0.0/8, 172.16.0.0/12 and 192.168.0.0/16", kind, what)
+	}
+	return private.Minus(addresses).Empty()
+}
+
+// PodsAt returns the pods that hold the addresses. Pods change address, so that must be all or none.
+func (w *World) PodsAt(addresses Addresses) (Pods, error) {
+	switch inside := addresses.And(w.Pools); {
+	case w.Pools.Empty() && !w.assumedIn(addresses, "pods", "IPPool"), !w.Pools.Empty() && inside.Empty():
+		return nil, nil
+	case inside.Equal(w.Pools):
+		return AllPods(), nil
+	default:
+		return nil, Refusal{fmt.Sprintf("it covers only part of the pod range (%s), and pods get new addresses", inside.Prefixes()[0]),
+			"select those pods by label, or name every pool whole"}
+	}
+}
+
+// At returns the peers that hold the addresses, and notes on the rule what that rests on.
+func (w *World) At(addresses Addresses, rule *Rule) (peers Peers, err error) {
+	addresses = addresses.And(w.Universe)
+	rule.Ranges = append(rule.Ranges, addresses)
+	if !addresses.Minus(w.Pools).Empty() {
+		peers.Outside = addresses
+	}
+	if peers.Pods, err = w.PodsAt(addresses); err == nil {
+		peers.Nodes, err = w.nodesAt(addresses, rule)
+	}
+	return peers, err
+}
+
+func (w *World) nodesAt(addresses Addresses, rule *Rule) (nodes Nodes, err error) {
+	main := w.apiNodes.Or(w.otherNodes)
+	inside := addresses.And(main)
+	switch {
+	case main.Empty() && w.assumedIn(addresses, "nodes", "Node"), !main.Empty() && inside.Equal(main):
+		nodes = AllNodes
+	case inside.Empty():
+	// A node's own packets to a pod come from an address that says only that it is a node.
+	case inside.Equal(w.apiNodes) && rule.Direction == Egress:
+		rule.Note(Snapshot, "it names just the nodes that run the API server")
+		return APIServers, nil
+	default:
+		return 0, Refusal{fmt.Sprintf("it covers some nodes (%s) and not others, which the new plugin cannot tell apart", inside.Prefixes()[0].Addr()),
+			"name all nodes or none"}
+	}
+	narrow := slices.DeleteFunc(addresses.Prefixes(), func(cidr netip.Prefix) bool { return cidr.Addr().BitLen()-cidr.Bits() > 8 })
+	named := AddressesIn(narrow...)
+	switch stray := named.And(w.further); {
+	case nodes == 0 && !stray.Empty():
+		return 0, Refusal{fmt.Sprintf("it names %s, which lives on a node, and the new plugin cannot tell a node's addresses apart", stray.Prefixes()[0].Addr()),
+			"name the nodes' own subnet too"}
+	case nodes == 0 && addresses.Overlaps(w.further), nodes != 0 && !w.further.Minus(addresses).Empty():
+		rule.Note(Snapshot, "a node's other addresses are judged as its InternalIP is")
+	case nodes != 0 && named.Overlaps(main):
+		rule.Note(Snapshot, "it covers all of today's nodes, and becomes every node")
+	}
+	return nodes, nil
+}
+
+// numbered turns a named port into the number that all of today's destinations give it.
+func (w *World) numbered(box Box) (Box, error) {
+	if box.PortName == "" {
+		return box, nil
+	}
+	destination := Pods{box.Subject}
+	if box.Rule.Direction == Egress {
+		destination = box.Peers.Pods
+	}
+	var agreed Traffic
+	found := false
+	for _, pod := range w.Pods {
+		if !destination.Matches(pod.Attributes) {
+			continue
+		}
+		ports := portsNamed(pod.Spec.Containers, box.PortName).And(box.Traffic)
+		if found && !slices.Equal(ports, agreed) {
+			return box, Refusal{fmt.Sprintf("the port %q must be known by number here, and the pods that it may be on disagree", box.PortName), "give the port's number"}
+		}
+		agreed, found = ports, true
+	}
+	if !found {
+		return box, Refusal{fmt.Sprintf("the port %q must be known by number here, and there is no pod to read that from", box.PortName), "give the port's number, or add the pods to the input"}
+	}
+	box.Rule.Note(Snapshot, "the port %q is taken at the number that today's pods give it", box.PortName)
+	box.Traffic, box.PortName = agreed, ""
+	return box, nil
+}
+
+func portsNamed(containers []corev1.Container, name string) Traffic {
+	var traffic Traffic
+	for _, container := range containers {
+		for _, port := range container.Ports {
+			if protocol, known := ProtocolNamed(string(cmp.Or(port.Protocol, corev1.ProtocolTCP))); known && port.Name == name {
+				traffic = traffic.Or(Span{protocol, int(port.ContainerPort), int(port.ContainerPort)})
+			}
+		}
+	}
+	return traffic
+}
+
+// NamedPort returns the boxes for a port's name. Only a pod has names, and only those of its containers count afterwards.
+func (w *World) NamedPort(subject Pods, peers Peers, traffic Traffic, name string, direction Direction) ([]Box, error) {
+	destination := subject
+	if direction == Egress {
+		peers, destination = Peers{Pods: peers.Pods}, peers.Pods
+	}
+	for _, pod := range w.Pods {
+		if len(portsNamed(pod.Spec.InitContainers, name)) > 0 && destination.Matches(pod.Attributes) {
+			return nil, Refusal{fmt.Sprintf("the port %q is on an init container of %s, where the new plugin does not look", name, pod.Workload), "give the port's number"}
+		}
+	}
+	return Boxes(subject, peers, traffic.Minus(Traffic{ICMP.Whole(), ICMPv6.Whole()}), name), nil
+}
+
+// Without takes ports out of a rule's boxes, by number and by name.
+func (w *World) Without(boxes []Box, numbered Traffic, names []string, rule *Rule) ([]Box, error) {
+	var rest []Box
+	for _, box := range boxes {
+		box.Rule = rule
+		cuts := Boxes(AllPods(), w.Anyone(), numbered, "")
+		for _, name := range names {
+			named, err := w.NamedPort(Pods{box.Subject}, box.Peers, AllTraffic(), name, rule.Direction)
+			if cuts = append(cuts, named...); err != nil {
+				return nil, err
+			}
+		}
+		for i := range cuts {
+			cuts[i].Rule = rule
+		}
+		pieces, err := w.subtract([]Box{box}, cuts)
+		if rest = append(rest, pieces...); err != nil {
+			return nil, err
+		}
+	}
+	return tidy(rest), nil
+}

@@ -1,0 +1,198 @@
+package ruleset
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+
+	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/policy"
+	"example.com/cni-migrate/providers/calico/internal/selector"
+)
+
+// addressed is a network set or a host endpoint.
+type addressed struct {
+	kind, name string
+	labels     map[string]string
+	addresses  policy.Addresses
+	// unlabelled is true if the files lack its namespace, whose labels it inherits.
+	unlabelled bool
+}
+
+func (r *reader) readAddressed() error {
+	for _, object := range slices.Concat(r.Objects("globalnetworksets"), r.Objects("networksets"), r.Objects("hostendpoints")) {
+		var s struct {
+			Nets []string `json:"nets"`
+		}
+		a := addressed{kind: object.GetKind(), name: object.GetName(), labels: labels.Merge(object.GetLabels(), nil)}
+		var err error
+		if a.kind == calicov3.KindHostEndpoint {
+			s.Nets, _, err = unstructured.NestedStringSlice(object.Object, "spec", "expectedIPs")
+		} else {
+			err = inventory.Strict(object.Object["spec"], &s)
+		}
+		ranges, rangesErr := policy.ParseRanges(s.Nets)
+		if err = cmp.Or(err, rangesErr); err != nil {
+			return r.Invalid(a.kind, object, err)
+		}
+		if a.addresses = policy.AddressesIn(ranges...); a.kind == calicov3.KindNetworkSet {
+			name := cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+			a.name, a.labels[namespaceLabel] = name+"/"+a.name, name
+			a.labels[namespacePrefix+nameLabel], a.labels[namespacePrefix+corev1.LabelMetadataName] = name, name
+			namespace := inventory.Find(r.Namespaces, "", name)
+			if a.unlabelled = namespace == nil; !a.unlabelled {
+				for key, value := range namespace.Labels {
+					a.labels[namespacePrefix+key] = value
+				}
+			}
+		}
+		r.addressed = append(r.addressed, a)
+	}
+	slices.SortFunc(r.addressed, func(a, b addressed) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name)) })
+	return nil
+}
+
+// side is the source or the destination of a rule. Of its own side, only pods count.
+type side struct {
+	*reader
+	rule *policy.Rule
+	own  bool
+}
+
+func (s side) at(addresses policy.Addresses) (policy.Peers, error) {
+	if !s.own {
+		return s.world.At(addresses, s.rule)
+	}
+	pods, err := s.world.PodsAt(addresses)
+	return policy.Peers{Pods: pods}, err
+}
+
+// selectorsOf returns the selector that an end must match, or nil if it need not even be known to Calico, and the one that it must not.
+func selectorsOf(end calicov3.EntityRule, home string) (must, mustNot *selector.Expr, err error) {
+	accounts := *cmp.Or(end.ServiceAccounts, &calicov3.ServiceAccountMatch{})
+	var errs [4]error
+	var pod, account, namespace, not selector.Expr
+	pod, errs[0] = parse(end.Selector, "", selector.Expr{})
+	account, errs[1] = parse(accounts.Selector, accountPrefix, selector.Expr{})
+	namespace, errs[2] = parse(end.NamespaceSelector, namespacePrefix, has(namespaceLabel))
+	not, errs[3] = parse(end.NotSelector, "", selector.Expr{})
+	if len(accounts.Names) > 0 {
+		account = both(account, selector.Expr{Op: selector.In, Key: accountLabel, Values: accounts.Names})
+	}
+	if end.NamespaceSelector == "" {
+		namespace = scope(home)
+	}
+	if end.NotSelector != "" {
+		mustNot = &not
+	}
+	if end.Selector+accounts.Selector+end.NamespaceSelector != "" || len(accounts.Names) > 0 || mustNot != nil && home != "" {
+		must = new(both(namespace, pod, account))
+	}
+	return must, mustNot, cmp.Or(errs[:]...)
+}
+
+// matching returns the pods that a selector matches, and the addresses of the sets that it does.
+func (s side) matching(e selector.Expr) (policy.Pods, policy.Addresses, error) {
+	var addresses policy.Addresses
+	inherited := e.Any(func(leaf selector.Expr) bool {
+		return strings.HasPrefix(leaf.Key, namespacePrefix) && leaf.Key != namespacePrefix+nameLabel && leaf.Key != namespacePrefix+corev1.LabelMetadataName
+	})
+	for _, set := range s.addressed {
+		if inherited && set.unlabelled && (!s.own || set.addresses.Overlaps(s.world.Pools)) {
+			return nil, addresses, policy.Refusal{Reason: "whether it matches NetworkSet " + set.name + " depends on the labels of that namespace, which the files lack", Remedy: "add the Namespace to the input"}
+		}
+		if e.Matches(set.labels) {
+			if addresses = addresses.Or(set.addresses); !s.own {
+				s.rule.Note(policy.Snapshot, "it matches %s %s, and becomes its addresses", set.kind, set.name)
+			}
+		}
+	}
+	pods, err := s.pods(e, s.rule)
+	return pods, addresses, err
+}
+
+// peers returns all that one end of a rule matches. nets is what its nets, notNets and IP version leave.
+func (s side) peers(end calicov3.EntityRule, nets policy.Addresses) (policy.Peers, error) {
+	must, mustNot, err := selectorsOf(end, s.rule.Policy.Namespace)
+	if err != nil {
+		return policy.Peers{}, err
+	}
+	// A pod matches by its labels at any address that is left, and anything at an address that a set holds too.
+	byLabel, inSets := policy.Pods(nil), s.world.Universe
+	if must != nil {
+		if byLabel, inSets, err = s.matching(*must); err != nil {
+			return policy.Peers{}, err
+		}
+	}
+	var excluded policy.Pods
+	if mustNot != nil {
+		var addresses policy.Addresses
+		if excluded, addresses, err = s.matching(*mustNot); err != nil {
+			return policy.Peers{}, err
+		}
+		nets = nets.Minus(addresses)
+	}
+	peers := policy.Peers{}
+	if addresses := nets.And(inSets); addresses.Equal(s.world.Universe) {
+		peers = s.world.Anyone()
+	} else if !addresses.Empty() {
+		peers, err = s.at(addresses)
+	}
+	if err == nil && len(byLabel) > 0 && !nets.Equal(s.world.Universe) {
+		var reachable policy.Pods
+		if reachable, err = s.world.PodsAt(nets); len(reachable) == 0 {
+			byLabel = nil
+		}
+		if !s.own {
+			s.rule.Ranges = append(s.rule.Ranges, nets)
+		}
+	}
+	if err != nil {
+		return peers, err
+	}
+	peers.Pods, err = peers.Pods.Or(byLabel).Minus(excluded)
+	return peers, err
+}
+
+// service returns the pods behind a Service, and its target ports.
+func (s side) service(match calicov3.ServiceMatch) (policy.Peers, []corev1.ServicePort, error) {
+	namespace := cmp.Or(match.Namespace, s.rule.Policy.Namespace)
+	name, service := namespace+"/"+match.Name, inventory.Find(s.Services, namespace, match.Name)
+	s.rule.Note(policy.Snapshot, "it names Service %s, and becomes that one's selector and ports", name)
+	switch {
+	case match.Name == "" || namespace == "":
+		return policy.Peers{}, nil, errors.New("services needs a name and a namespace")
+	case service == nil && s.Files != nil:
+		return policy.Peers{}, nil, policy.Refusal{Reason: "it names Service " + name + ", which the files lack", Remedy: "add the Service to the input"}
+	case service == nil:
+		return policy.Peers{}, nil, nil
+	case name == "default/kubernetes" && len(s.APIServers()) == 0:
+		return policy.Peers{Nodes: policy.APIServers}, service.Spec.Ports, nil
+	case name == "default/kubernetes":
+		var servers []netip.Prefix
+		for _, address := range s.APIServers() {
+			servers = append(servers, netip.PrefixFrom(address, address.BitLen()))
+		}
+		peers, err := s.at(policy.AddressesIn(servers...))
+		return peers, service.Spec.Ports, err
+	}
+	chosen := labels.SelectorFromSet(service.Spec.Selector)
+	if len(service.Spec.Selector) == 0 || slices.ContainsFunc(s.Pods, func(pod *corev1.Pod) bool {
+		return pod.Namespace == namespace && pod.Spec.HostNetwork && chosen.Matches(labels.Set(pod.Labels))
+	}) {
+		return policy.Peers{}, nil, policy.Refusal{Reason: "Service " + name + " has endpoints that are not on the pod network", Remedy: "name their addresses in nets"}
+	}
+	requirements := []policy.Requirement{policy.In(policy.Key{Scope: policy.Namespace}, namespace)}
+	for key, value := range service.Spec.Selector {
+		requirements = append(requirements, policy.In(policy.Key{Scope: policy.PodLabel, Name: key}, value))
+	}
+	return policy.Peers{Pods: policy.Where(requirements...)}, service.Spec.Ports, nil
+}

@@ -1,0 +1,152 @@
+package ruleset
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/policy"
+	"example.com/cni-migrate/providers/calico/internal/selector"
+)
+
+// spec is that of both kinds. Its rules are decoded one by one, so that an error can name the rule.
+type spec struct {
+	Tier                   string                `json:"tier"`
+	Order                  *float64              `json:"order"`
+	Types                  []calicov3.PolicyType `json:"types"`
+	Selector               string                `json:"selector"`
+	ServiceAccountSelector string                `json:"serviceAccountSelector"`
+	NamespaceSelector      string                `json:"namespaceSelector"`
+	Ingress                []json.RawMessage     `json:"ingress"`
+	Egress                 []json.RawMessage     `json:"egress"`
+	DoNotTrack             bool                  `json:"doNotTrack"`
+	PreDNAT                bool                  `json:"preDNAT"`
+	ApplyOnForward         bool                  `json:"applyOnForward"`
+	PerformanceHints       []string              `json:"performanceHints"`
+}
+
+// unknown refuses a field that open-source Calico lacks, and leaves other errors as they are.
+func unknown(err error) error {
+	if field, ok := errors.AsType[inventory.UnknownField](err); ok {
+		return policy.Refusal{Reason: "open-source Calico has no field " + field.Path, Remedy: "mend or remove the field; names of hosts can be allowed with toFQDNs afterwards"}
+	}
+	return err
+}
+
+func (r *reader) policy(object *unstructured.Unstructured) ranked {
+	p := &policy.Policy{Kind: object.GetKind(), Name: object.GetName(), Subject: policy.AllPods()}
+	p.Position, _ = r.Position(object)
+	if p.Kind == calicov3.KindNetworkPolicy {
+		p.Namespace = cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+	}
+	var s spec
+	specErr := unknown(inventory.Strict(object.Object["spec"], &s))
+	// The same text means other things as Calico's API takes it, and as it is stored.
+	viewed := !strings.HasPrefix(object.GetAPIVersion(), "crd.")
+	applies, typesErr := s.directions(viewed)
+	var common policy.Rule
+	subjectErr := r.subject(p, s, &common)
+	for direction, texts := range [][]json.RawMessage{policy.Ingress: s.Ingress, policy.Egress: s.Egress} {
+		direction := policy.Direction(direction)
+		if !applies[direction] {
+			if len(texts) > 0 {
+				r.skipped = append(r.skipped, fmt.Sprintf("the %s rules of %s are not among its types, and Calico ignores them", direction, p))
+			}
+			continue
+		}
+		for _, text := range texts {
+			r.rule(p.Add(direction, "Unknown"), text, viewed)
+		}
+		p.Add(direction, "")
+	}
+	for _, rule := range p.AllRules() {
+		for _, note := range common.Notes {
+			rule.Note(policy.Snapshot, "%s", note)
+		}
+	}
+	for _, err := range []error{wellFormed(object), specErr, typesErr, subjectErr} {
+		if err != nil {
+			p.Fail(err)
+		}
+	}
+	tier, stored := cmp.Or(s.Tier, defaultTier), p.Name
+	p.Expendable = slices.Contains([]string{"calico-system", "allow-tigera"}, tier) && slices.Contains([]string{"calico-system", "calico-apiserver", "tigera-operator"}, p.Namespace)
+	if viewed && !strings.HasPrefix(stored, tier+".") {
+		stored = tier + "." + stored
+	}
+	return ranked{p, tier, orLast(s.Order), strings.TrimPrefix(p.Namespace+"/"+stored, "/"), p.Name + "/" + p.Namespace + "/" + p.Kind}
+}
+
+func wellFormed(object *unstructured.Unstructured) error {
+	for _, key := range slices.Sorted(maps.Keys(object.Object)) {
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
+			return fmt.Errorf("%s stands beside spec, where Calico would not see it", key)
+		}
+	}
+	if version := object.GetAPIVersion(); version != "projectcalico.org/v3" && version != "crd.projectcalico.org/v1" {
+		return fmt.Errorf("there is no apiVersion %s", version)
+	}
+	if kind := object.GetKind(); kind != calicov3.KindNetworkPolicy && kind != calicov3.KindGlobalNetworkPolicy {
+		return fmt.Errorf("there is no kind %s", kind)
+	}
+	if len(validation.IsDNS1123Subdomain(strings.ToLower(object.GetName()))) > 0 {
+		return fmt.Errorf("%q is not a valid name", object.GetName())
+	}
+	return nil
+}
+
+func (s spec) directions(viewed bool) (applies [2]bool, err error) {
+	if len(s.Types) == 0 {
+		return [2]bool{!viewed || len(s.Ingress) > 0 || len(s.Egress) == 0, !viewed || len(s.Egress) > 0}, nil
+	}
+	for _, kind := range s.Types {
+		i := slices.IndexFunc(policy.Directions[:], func(d policy.Direction) bool { return strings.EqualFold(d.String(), string(kind)) })
+		if i < 0 {
+			return [2]bool{true, true}, fmt.Errorf("types cannot hold %q", kind)
+		}
+		applies[i] = true
+	}
+	return applies, nil
+}
+
+// subject sets the pods that a policy selects. What that rests on is noted on common.
+func (r *reader) subject(p *policy.Policy, s spec, common *policy.Rule) error {
+	common.Status = policy.Exact
+	if p.Namespace != "" && s.NamespaceSelector != "" {
+		return unknown(inventory.UnknownField{Path: "namespaceSelector in a NetworkPolicy's spec"})
+	}
+	pod, podErr := parse(s.Selector, "", selector.Expr{})
+	account, accountErr := parse(s.ServiceAccountSelector, accountPrefix, has(accountLabel))
+	namespace, namespaceErr := parse(s.NamespaceSelector, namespacePrefix, has(namespaceLabel))
+	if err := cmp.Or(podErr, accountErr, namespaceErr); err != nil {
+		return err
+	}
+	whole := both(scope(p.Namespace), pod, account, namespace)
+	subject, err := r.pods(whole, common)
+	if err != nil {
+		return err
+	}
+	p.Subject = subject
+	firewall := policy.Refusal{Reason: "it is a firewall for hosts, by preDNAT or doNotTrack", Remedy: "put another firewall in its place, and delete it"}
+	if s.PreDNAT || s.DoNotTrack {
+		p.Subject = nil
+		return firewall
+	}
+	for _, endpoint := range r.addressed {
+		if endpoint.kind == calicov3.KindHostEndpoint && whole.Matches(endpoint.labels) {
+			firewall.Reason = "it is a firewall for hosts, since it selects HostEndpoint " + endpoint.name
+			return firewall
+		}
+	}
+	return nil
+}

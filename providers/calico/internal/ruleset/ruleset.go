@@ -1,0 +1,213 @@
+// Package ruleset reads Calico's policies, tiers and network sets, in the order in which Felix walks them.
+package ruleset
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/policy"
+)
+
+const (
+	defaultTier = "default"
+	nativeOrder = 1000.0
+	// nativePrefix starts the name under which Calico shows one of Kubernetes' own policies.
+	nativePrefix = "knp.default."
+	// firstByName is the minor from which ties go by name first, and not by namespace.
+	firstByName = 32
+)
+
+// Input is all that decides what Calico's policies mean.
+type Input struct {
+	*inventory.Inventory
+	// Objects returns those of one of Calico's resources, and Admin are Kubernetes' cluster-wide policies.
+	Objects func(resource string) []*unstructured.Unstructured
+	Admin   []*unstructured.Unstructured
+	// Pools may be empty, and Minor 0, where files do not tell.
+	Pools []netip.Prefix
+	Minor int
+}
+
+// ranked is a policy with what it is sorted by.
+type ranked struct {
+	*policy.Policy
+	tier  string
+	order float64
+	// oldKey breaks ties up to Calico 3.31, and newKey after.
+	oldKey, newKey string
+}
+
+type reader struct {
+	Input
+	world *policy.World
+	// addressed are the network sets and host endpoints, which selectors match as they do pods.
+	addressed []addressed
+	skipped   []string
+}
+
+var speaksOfIPv6 = regexp.MustCompile(`"ipVersion":6|"[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/\d+)?"`)
+
+// Read returns the whole set. What is wrong with a policy is noted on its rules, and is no error.
+func Read(in Input) (*policy.Set, error) {
+	objects := slices.Concat(in.Objects("globalnetworkpolicies"), in.Objects("networkpolicies"))
+	ipv6 := slices.ContainsFunc(slices.Concat(objects, in.Objects("globalnetworksets"), in.Objects("networksets")), func(o *unstructured.Unstructured) bool {
+		return speaksOfIPv6.Match(kube.MustJSON(o.Object["spec"]))
+	})
+	r := &reader{Input: in, world: policy.NewWorld(in.Inventory, in.Pools, ipv6)}
+	if err := r.readAddressed(); err != nil {
+		return nil, err
+	}
+	set := &policy.Set{World: r.world}
+	var all []ranked
+	for _, object := range in.NetworkPolicies {
+		if object.Labels[mark.Component] == "" {
+			all = append(all, rankNative(r.world.Native(object)))
+		}
+	}
+	for _, object := range objects {
+		name, view := strings.CutPrefix(object.GetName(), nativePrefix)
+		switch {
+		case object.GetLabels()[mark.Component] != "", view && inventory.Find(in.NetworkPolicies, object.GetNamespace(), name) != nil:
+		case view:
+			p := r.policy(object).Policy
+			p.Kind, p.Name, p.Native = policy.NativeKind, name, true
+			r.findMissed(p)
+			all = append(all, rankNative(p))
+		default:
+			all = append(all, r.policy(object))
+		}
+	}
+	for _, resource := range []string{"stagedglobalnetworkpolicies", "stagednetworkpolicies", "stagedkubernetesnetworkpolicies"} {
+		for _, object := range in.Objects(resource) {
+			set.Skipped = append(set.Skipped, object.GetKind()+" "+pods.Name(object)+" is staged, and Calico does not enforce it")
+		}
+	}
+	set.Skipped = slices.Sorted(slices.Values(append(set.Skipped, r.skipped...)))
+	if in.Files != nil && len(objects) > 0 {
+		r.world.Assume("the files hold every policy, tier and network set of the cluster")
+	}
+	return set, r.arrange(set, all)
+}
+
+func rankNative(p *policy.Policy) ranked {
+	return ranked{p, defaultTier, nativeOrder, p.Namespace + "/" + nativePrefix + p.Name, p.Name + "/" + p.Namespace + "/KubernetesNetworkPolicy"}
+}
+
+// findMissed is for one of Kubernetes' own policies that is known only as Calico shows it.
+func (r *reader) findMissed(p *policy.Policy) {
+	for _, rule := range p.AllRules() {
+		for _, box := range rule.Boxes {
+			if len(rule.Ranges) > 0 {
+				rule.Missed = append(rule.Missed, policy.Boxes(policy.Pods{box.Subject}, policy.Peers{Pods: box.Peers.Pods, Nodes: box.Peers.Nodes}, box.Traffic, box.PortName)...)
+			}
+		}
+	}
+}
+
+// Tiers returns the tiers in order, the default one included.
+func Tiers(inv *inventory.Inventory, objects []*unstructured.Unstructured) ([]calicov3.Tier, error) {
+	tiers, err := inventory.Decode[calicov3.Tier](inv, objects)
+	for i, tier := range tiers {
+		action := *cmp.Or(tier.Spec.DefaultAction, new(calicov3.Deny))
+		if strictErr := inventory.Strict(objects[i].Object["spec"], &calicov3.TierSpec{}); strictErr != nil {
+			return nil, inv.Invalid("Tier", objects[i], strictErr)
+		} else if action != calicov3.Deny && (action != calicov3.Pass || tier.Name == defaultTier) {
+			return nil, inv.Invalid("Tier", objects[i], fmt.Errorf("its defaultAction cannot be %q", action))
+		}
+	}
+	if !slices.ContainsFunc(tiers, func(t calicov3.Tier) bool { return t.Name == defaultTier }) {
+		tiers = append(tiers, calicov3.Tier{ObjectMeta: metav1.ObjectMeta{Name: defaultTier}, Spec: calicov3.TierSpec{Order: new(calicov3.DefaultTierOrder)}})
+	}
+	slices.SortFunc(tiers, func(a, b calicov3.Tier) int {
+		return cmp.Or(cmp.Compare(orLast(a.Spec.Order), orLast(b.Spec.Order)), cmp.Compare(a.Name, b.Name))
+	})
+	return tiers, err
+}
+
+func orLast(order *float64) float64 { return *cmp.Or(order, new(math.Inf(1))) }
+
+func (r *reader) arrange(set *policy.Set, all []ranked) error {
+	tiers, err := Tiers(r.Inventory, r.Objects("tiers"))
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(all, func(a, b ranked) int {
+		if r.Minor >= firstByName {
+			return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.newKey, b.newKey))
+		}
+		return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.oldKey, b.oldKey), cmp.Compare(a.newKey, b.newKey))
+	})
+	byTier := map[string][]ranked{}
+	for _, p := range all {
+		byTier[p.tier] = append(byTier[p.tier], p)
+	}
+	add := func(tier policy.Tier) {
+		members := byTier[tier.Name]
+		for _, p := range members {
+			if tier.Policies = append(tier.Policies, p.Policy); tier.HoldsNative {
+				p.Place = policy.Among + policy.Place(cmp.Compare(p.order, nativeOrder))
+			}
+		}
+		set.Tiers, set.Unordered = append(set.Tiers, tier), append(set.Unordered, r.unordered(members)...)
+	}
+	set.Tiers = append(set.Tiers, r.adminTier())
+	for _, name := range slices.Sorted(maps.Keys(byTier)) {
+		if slices.ContainsFunc(tiers, func(t calicov3.Tier) bool { return t.Name == name }) {
+			continue
+		}
+		// Where a tier stands among others cannot be guessed.
+		if add(policy.Tier{Name: name}); r.Files != nil && len(byTier) == 1 {
+			r.world.Assume("the files hold no Tier %q, so it is taken to come before the default tier, and to end in Deny", name)
+			continue
+		}
+		for _, p := range byTier[name] {
+			p.Fail(policy.Refusal{Reason: fmt.Sprintf("its tier %q is missing, so its place among the other policies is not known", name), Remedy: "add the Tier"})
+		}
+	}
+	for _, tier := range tiers {
+		add(policy.Tier{Name: tier.Name, HoldsNative: tier.Name == defaultTier, Passes: tier.Spec.DefaultAction != nil && *tier.Spec.DefaultAction == calicov3.Pass})
+	}
+	return nil
+}
+
+// unordered returns the ties that Calico's versions break differently, where the version is not known and one of the two denies or passes.
+func (r *reader) unordered(members []ranked) [][2]*policy.Policy {
+	var pairs [][2]*policy.Policy
+	for _, a := range members {
+		if r.Minor != 0 || !slices.ContainsFunc(a.AllRules(), func(rule *policy.Rule) bool { return rule.Action == policy.Deny || rule.Action == policy.Pass }) {
+			continue
+		}
+		for _, b := range members {
+			if a.order == b.order && cmp.Compare(a.oldKey, b.oldKey) != cmp.Compare(a.newKey, b.newKey) {
+				pairs = append(pairs, [2]*policy.Policy{a.Policy, b.Policy})
+			}
+		}
+	}
+	return pairs
+}
+
+func (r *reader) adminTier() policy.Tier {
+	tier := policy.Tier{Name: "admin", Passes: true}
+	for _, object := range r.Admin {
+		p := &policy.Policy{Kind: object.GetKind(), Name: object.GetName(), Subject: policy.AllPods()}
+		p.Position, _ = r.Position(object)
+		p.Fail(policy.Refusal{Reason: "Calico enforces this kind, and the new plugin as it is installed does not", Remedy: "rewrite it as a GlobalNetworkPolicy, which is translated"})
+		tier.Policies = append(tier.Policies, p)
+	}
+	slices.SortFunc(tier.Policies, func(a, b *policy.Policy) int { return cmp.Compare(a.String(), b.String()) })
+	return tier
+}

@@ -1,0 +1,190 @@
+// Package cnp writes a translation as Cilium's own policies.
+package cnp
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/policy"
+)
+
+// Cilium's Go types for these bring in much of its agent, so the fields that are written are spelled out here.
+// A test holds the result to Cilium's schema and to its engine.
+type (
+	// Object is a CiliumNetworkPolicy, or with no namespace a CiliumClusterwideNetworkPolicy.
+	Object struct {
+		metav1.TypeMeta   `json:",inline"`
+		metav1.ObjectMeta `json:"metadata"`
+		Spec              *Spec   `json:"spec,omitempty"`
+		Specs             []*Spec `json:"specs,omitempty"`
+	}
+	// Spec is the rules for one selection of pods.
+	Spec struct {
+		EndpointSelector  metav1.LabelSelector `json:"endpointSelector"`
+		EnableDefaultDeny defaultDeny          `json:"enableDefaultDeny"`
+		Ingress           []rule               `json:"ingress,omitempty"`
+		IngressDeny       []rule               `json:"ingressDeny,omitempty"`
+		Egress            []rule               `json:"egress,omitempty"`
+		EgressDeny        []rule               `json:"egressDeny,omitempty"`
+	}
+	defaultDeny struct {
+		Ingress bool `json:"ingress"`
+		Egress  bool `json:"egress"`
+	}
+	// rule has one field for peers at most, and ports or ICMP types.
+	rule struct {
+		FromEndpoints []metav1.LabelSelector `json:"fromEndpoints,omitempty"`
+		FromEntities  []string               `json:"fromEntities,omitempty"`
+		FromCIDRSet   []cidr                 `json:"fromCIDRSet,omitempty"`
+		ToEndpoints   []metav1.LabelSelector `json:"toEndpoints,omitempty"`
+		ToEntities    []string               `json:"toEntities,omitempty"`
+		ToCIDRSet     []cidr                 `json:"toCIDRSet,omitempty"`
+		ToPorts       []portList             `json:"toPorts,omitempty"`
+		ICMPs         []icmpList             `json:"icmps,omitempty"`
+	}
+	cidr struct {
+		CIDR   netip.Prefix   `json:"cidr"`
+		Except []netip.Prefix `json:"except,omitempty"`
+	}
+	portList struct {
+		Ports []port `json:"ports"`
+	}
+	port struct {
+		Port     string `json:"port"`
+		EndPort  int    `json:"endPort,omitempty"`
+		Protocol string `json:"protocol"`
+	}
+	icmpList struct {
+		Fields []icmp `json:"fields"`
+	}
+	icmp struct {
+		Family string `json:"family"`
+		Type   int    `json:"type"`
+	}
+)
+
+// Component labels the objects, so that a run may change and delete them.
+const Component = "policy"
+
+// AllSpecs returns the object's one spec, or its several.
+func (o *Object) AllSpecs() []*Spec {
+	if o.Spec != nil {
+		return []*Spec{o.Spec}
+	}
+	return o.Specs
+}
+
+func (o *Object) String() string { return o.Kind + " " + pods.Name(o) }
+
+// draft is one policy's object in the making.
+type draft struct {
+	subjects []policy.Term
+	specs    [][]*Spec
+	rules    []string
+}
+
+// at returns the specs for a subject. There are several if no one selector can say it.
+func (d *draft) at(subject policy.Term, namespaced bool) []*Spec {
+	if i := slices.IndexFunc(d.subjects, subject.Equal); i >= 0 {
+		return d.specs[i]
+	}
+	var specs []*Spec
+	for _, selector := range selectors(subject, !namespaced) {
+		specs = append(specs, &Spec{EndpointSelector: selector})
+	}
+	d.subjects, d.specs = append(d.subjects, subject), append(d.specs, specs)
+	return specs
+}
+
+func (d *draft) credit(rule *policy.Rule) {
+	if !slices.Contains(d.rules, rule.Name) {
+		d.rules = append(d.rules, rule.Name)
+	}
+}
+
+// Write returns an object for each policy that needs one, in the policies' order.
+func Write(t policy.Translation) ([]*Object, map[*policy.Policy]*Object) {
+	entries := map[*policy.Policy][]policy.Entry{}
+	for _, entry := range t.Entries {
+		entries[entry.Rule.Policy] = append(entries[entry.Rule.Policy], entry)
+	}
+	var objects []*Object
+	byPolicy, names := map[*policy.Policy]*Object{}, map[string]int{}
+	for _, p := range t.Policies() {
+		if object := write(t, p, entries[p]); object != nil {
+			objects, byPolicy[p] = append(objects, object), object
+			names[object.String()]++
+		}
+	}
+	for p, object := range byPolicy {
+		if names[object.String()] > 1 || len(object.Name) > validation.DNS1123SubdomainMaxLength {
+			object.Name = strings.TrimRight(object.Name[:min(len(object.Name), 200)], ".-") + "-" + host.Digest(p.String())
+		}
+	}
+	return objects, byPolicy
+}
+
+func write(t policy.Translation, p *policy.Policy, entries []policy.Entry) *Object {
+	var d draft
+	for _, direction := range policy.Directions {
+		if t.Isolates(p, direction) {
+			for _, subject := range p.Subject {
+				for _, spec := range d.at(subject, p.Namespace != "") {
+					*[]*bool{&spec.EnableDefaultDeny.Ingress, &spec.EnableDefaultDeny.Egress}[direction] = true
+				}
+			}
+		}
+	}
+	for _, entry := range entries {
+		d.credit(entry.Rule)
+		for _, spec := range d.at(entry.Subject, p.Namespace != "") {
+			list := spec.list(entry.Rule.Direction, entry.Deny)
+			*list = append(*list, rules(t.World, entry)...)
+		}
+	}
+	specs := slices.Concat(d.specs...)
+	if len(specs) == 0 {
+		return nil
+	}
+	for _, direction := range policy.Directions {
+		for _, spec := range specs {
+			// Default deny takes effect only with a rule, and the empty one matches nothing.
+			if list := spec.list(direction, false); len(*list) == 0 && []bool{spec.EnableDefaultDeny.Ingress, spec.EnableDefaultDeny.Egress}[direction] {
+				*list = []rule{{}}
+			}
+		}
+		if t.Isolates(p, direction) {
+			d.credit(p.Rules[direction][len(p.Rules[direction])-1])
+		}
+	}
+	object := &Object{
+		TypeMeta: metav1.TypeMeta{APIVersion: "cilium.io/v2", Kind: "CiliumNetworkPolicy"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: strings.ToLower(strings.TrimPrefix(p.Name, "default.")), Labels: mark.Labels(Component),
+			Annotations: map[string]string{mark.Source: p.String(), mark.SourceRules: strings.Join(d.rules, ", ")}},
+		Specs: specs,
+	}
+	if p.Namespace == "" {
+		object.Kind = "CiliumClusterwideNetworkPolicy"
+	}
+	if p.Native {
+		object.Name += "-ipblocks"
+	}
+	if len(specs) == 1 {
+		object.Spec, object.Specs = specs[0], nil
+	}
+	return object
+}
+
+func (s *Spec) list(direction policy.Direction, deny bool) *[]rule {
+	if deny {
+		return []*[]rule{&s.IngressDeny, &s.EgressDeny}[direction]
+	}
+	return []*[]rule{&s.Ingress, &s.Egress}[direction]
+}
