@@ -23,7 +23,8 @@ type realLab struct {
 	witness *traffic.Witness
 }
 
-func startLab(t *testing.T, options lab.Options) realLab {
+// startQuietLab starts no witness.
+func startQuietLab(t *testing.T, options lab.Options) realLab {
 	t.Helper()
 	if why := lab.Unavailable(); why != "" {
 		t.Skip(why)
@@ -34,7 +35,13 @@ func startLab(t *testing.T, options lab.Options) realLab {
 	l, err := lab.Up(t.Context(), kit, options)
 	must(t, err)
 	t.Cleanup(func() { must(t, l.Close()) })
-	witness, err := traffic.Start(t.Context(), l)
+	return realLab{product{t: t, command: l.Command, home: t.TempDir(), install: []string{"--chart", kit.Chart, "--values", kit.Values}}, l, nil}
+}
+
+func startLab(t *testing.T, options lab.Options) realLab {
+	t.Helper()
+	r := startQuietLab(t, options)
+	witness, err := traffic.Start(t.Context(), r.Lab)
 	must(t, err)
 	t.Cleanup(func() {
 		witness.Stop()
@@ -44,7 +51,8 @@ func startLab(t *testing.T, options lab.Options) realLab {
 			t.Logf("the drop traces and logs are in %s (%v)", directory, witness.SaveEvidence(context.Background(), directory))
 		}
 	})
-	return realLab{product{t: t, command: l.Command, home: t.TempDir(), install: []string{"--chart", kit.Chart, "--values", kit.Values}}, l, witness}
+	r.witness = witness
+	return r
 }
 
 // expectNoLoss judges all traffic since the lab began, or since the witness was last reset.

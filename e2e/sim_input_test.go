@@ -21,6 +21,9 @@ import (
 // leftovers matches Calico and all that is ours. The picture leaves out the record, which stays.
 var leftovers = regexp.MustCompile(`(?i)calico\S*|cni-migrate\S*`)
 
+// translated is the one thing of ours that stays, beside the record.
+const translated = "ciliumnetworkpolicies.cilium.io default/web-ipblocks: cni-migrate/source\":"
+
 func writeFile(t *testing.T, name, content string) string {
 	path := filepath.Join(t.TempDir(), name)
 	must(t, os.WriteFile(path, []byte(content), 0o600))
@@ -80,11 +83,11 @@ func TestSimBadInputChangesNothing(t *testing.T) {
 	s.launch("start", "--chart", s.Chart).expect(2, "install-cilium", "repeat the command with --yes")
 	s.expectStatus("not-started", "pending")
 
-	s.apply("{apiVersion: crd.projectcalico.org/v1, kind: GlobalNetworkPolicy, metadata: {name: deny}}")
+	s.apply(globalPolicy("deny", uncarried))
 	plan := s.launch("-o", "json", "plan").expect(3).plan()
 	same(t, "the range", []string{"10.245.0.0/16"}, plan.PodCIDRs)
 	first := plan.Findings[0]
-	same(t, "the first finding", []string{"calico-policies", "block", "GlobalNetworkPolicy deny"}, append([]string{first.Check, first.Severity}, first.Objects...))
+	same(t, "the first finding", []string{"policy-refused", "block", "GlobalNetworkPolicy/deny"}, append([]string{first.Check, first.Severity}, first.Objects...))
 	if first.Message == "" || first.Remedy == "" {
 		t.Errorf("the finding does not explain itself: %+v", first)
 	}
@@ -125,9 +128,9 @@ func TestSimCleanup(t *testing.T) {
 	s.launch("cleanup", "--yes", "--export", filepath.Join(s.stateFile(), "below-a-file")).expect(2, "cannot save what cleanup deletes")
 	s.becomes("the state after start", migrated)
 
-	t.Log("a policy of Calico's own that came after the start holds cleanup back")
-	s.apply("{apiVersion: crd.projectcalico.org/v1, kind: GlobalNetworkPolicy, metadata: {name: deny}}")
-	s.launch("cleanup", "--yes").expect(3, "calico-policies")
+	t.Log("a policy that came after the start, and cannot be carried, holds cleanup back")
+	s.apply(globalPolicy("deny", uncarried))
+	s.launch("cleanup", "--yes").expect(3, "policy-refused")
 	must(t, s.Dynamic.Resource(calicoResource("globalnetworkpolicies")).Delete(t.Context(), "deny", metav1.DeleteOptions{}))
 
 	export := filepath.Join(t.TempDir(), "calico.yaml")
@@ -140,7 +143,7 @@ func TestSimCleanup(t *testing.T) {
 			t.Errorf("the export lacks %q", phrase)
 		}
 	}
-	same(t, "what is left", nil, s.world().Objects.Mentions(leftovers))
+	same(t, "what is left", []string{translated}, s.world().Objects.Mentions(leftovers))
 	same(t, "the values that a second cleanup prints", values, s.launch("cleanup").expect(0, "nothing to clean up").stdout.String())
 	s.launch(s.start()...).expect(3, "is complete")
 	s.launch("rollback", "--yes").expect(3, "point of no return")

@@ -106,7 +106,7 @@ func TestSimInstallers(t *testing.T) {
 				t.Error("the shared CRD went with Calico")
 			}
 			delete(left, shared)
-			same(t, "what is left", nil, left.Mentions(ofCalicoOrUs))
+			same(t, "what is left", []string{translated}, left.Mentions(ofCalicoOrUs))
 		})
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"example.com/cni-migrate/internal/kube"
 )
 
-// The samples are from a run that was paused after its first node. They are never rewritten: a new
+// The samples are from a run that was paused after its first node, with optional fields filled in. They are never rewritten: a new
 // format adds samples of its own.
 const (
 	sampleFile   = "testdata/format-1.db"

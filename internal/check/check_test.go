@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -142,7 +143,7 @@ func TestGeneralChecks(t *testing.T) {
 	serviceCIDR := func(in check.Input) {
 		in.ServiceCIDRs = append(in.ServiceCIDRs, checktest.Parse[networkingv1.ServiceCIDR]("spec: {cidrs: [10.240.0.0/16]}"))
 	}
-	checktest.Run(t, check.General(), checktest.Sound, func(check.Input) error { return nil }, []checktest.Case{
+	checktest.Run(t, slices.DeleteFunc(check.General(), isPolicyCheck), checktest.Sound, func(check.Input) error { return nil }, []checktest.Case{
 		checktest.Trips("managed-service", "n1", nodeLabel("cloud.google.com/gke-nodepool", "a"), nodeLabel("cloud.google.com/machine-family", "a")),
 		checktest.Trips("windows-nodes", "n1", nodeLabel(corev1.LabelOSStable, "windows"), nodeLabel(corev1.LabelOSStable, "linux")),
 		checktest.Trips("unhealthy-nodes", "n1", func(in check.Input) { in.Inventory.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, cordoned),

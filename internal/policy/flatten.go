@@ -109,9 +109,6 @@ func (w *walker) within(boxes []Box, rule *Rule) ([]Box, error) {
 func (w *walker) emit(boxes, spared []Box, deny bool) error {
 	boxes, err := w.subtract(boxes, spared)
 	for _, box := range tidy(boxes) {
-		if w.open {
-			box.Rule.Note(Snapshot, "its tier comes after Kubernetes' own policies, and it spares the pods that today's select")
-		}
 		*w.entries = append(*w.entries, Entry{box, deny})
 	}
 	if len(*w.entries) > maxEntries {
@@ -122,6 +119,9 @@ func (w *walker) emit(boxes, spared []Box, deny bool) error {
 
 // decide deals with one rule, given what has left the tier before it, and returns what it passes on.
 func (w *walker) decide(rule *Rule, action Action, boxes, passed []Box) []Box {
+	if w.open && action == Deny {
+		rule.Note(Snapshot, "its tier comes after Kubernetes' own policies, and it spares the pods that today's select")
+	}
 	boxes, err := w.within(boxes, rule)
 	if err == nil && action != Pass {
 		boxes, err = w.subtract(boxes, passed)

@@ -63,6 +63,8 @@ func TestConflictsAreRefusedByName(t *testing.T) {
 		"ipam.operator.clusterPoolIPv4PodCIDRList={10.1.0.0/16}": "clusterPoolIPv4PodCIDRList",
 		"kubeProxyReplacement=true":                              "kube-proxy-replacement",
 		"policyAuditMode=true":                                   "policy-audit-mode",
+		"policyCIDRMatchMode=nodes":                              "policy-cidr-match-mode",
+		"enableNonDefaultDenyPolicies=false":                     "enable-non-default-deny-policies",
 		"identityManagementMode=operator":                        "identity-management-mode",
 		"ciliumEndpointSlice.enabled=true":                       "enable-cilium-endpoint-slice",
 		"namespaceOverride=cilium":                               "namespaceOverride",

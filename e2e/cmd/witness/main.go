@@ -4,6 +4,8 @@
 //
 //	witness serve
 //	witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT...
+//	witness listen PORT...
+//	witness try PROTOCOL/ADDRESS:PORT...
 //
 // A client appends one record per attempt to a file in DIR.
 package main
@@ -36,8 +38,13 @@ func run(args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "serve":
 		return serve(ctx)
+	case len(args) > 1 && args[0] == "listen":
+		return listen(ctx, args[1:])
+	case len(args) > 1 && args[0] == "try":
+		try(args[1:])
+		return nil
 	case len(args) > 4 && args[0] == "probe":
 		return probe(ctx, args[1], args[2], args[3], args[4:])
 	}
-	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT [KIND=ADDRESS:PORT]")
+	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT [KIND=ADDRESS:PORT] | witness listen PORT... | witness try TARGET")
 }

@@ -89,6 +89,7 @@ func (c *Cluster) defineAll(ctx context.Context, apiVersion string, scope apiext
 func (c *Cluster) defineCalico(ctx context.Context, apiVersion string) error {
 	return errors.Join(
 		c.defineAll(ctx, apiVersion, apiextensionsv1.ClusterScoped, "IPPool", "FelixConfiguration", "GlobalNetworkPolicy", "IPAMBlock"),
+		c.define(ctx, apiVersion, "NetworkPolicy", apiextensionsv1.NamespaceScoped),
 		c.define(ctx, "policy.networking.k8s.io/v1alpha1", "AdminNetworkPolicy", apiextensionsv1.ClusterScoped))
 }
 

@@ -37,7 +37,8 @@ func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) 
 		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CalicoIsUp")
 	case pod.Labels["k8s-app"] == "cilium-operator":
 		return errors.Join(c.define(ctx, "cilium.io/v2", "CiliumEndpoint", apiextensionsv1.NamespaceScoped),
-			c.define(ctx, "cilium.io/v2", "CiliumIdentity", apiextensionsv1.ClusterScoped))
+			c.define(ctx, "cilium.io/v2", "CiliumNetworkPolicy", apiextensionsv1.NamespaceScoped),
+			c.defineAll(ctx, "cilium.io/v2", apiextensionsv1.ClusterScoped, "CiliumClusterwideNetworkPolicy", "CiliumIdentity"))
 	case pod.Labels["k8s-app"] == "cilium":
 		config, err := c.Client.CoreV1().ConfigMaps(pod.Namespace).Get(ctx, "cilium-config", metav1.GetOptions{})
 		if _, listErr := c.Dynamic.Resource(Identities).List(ctx, metav1.ListOptions{}); err != nil || listErr != nil {

@@ -87,7 +87,6 @@ func (o *Object) String() string { return o.Kind + " " + pods.Name(o) }
 type draft struct {
 	subjects []policy.Term
 	specs    [][]*Spec
-	rules    []string
 }
 
 // at returns the specs for a subject. There are several if no one selector can say it.
@@ -101,12 +100,6 @@ func (d *draft) at(subject policy.Term, namespaced bool) []*Spec {
 	}
 	d.subjects, d.specs = append(d.subjects, subject), append(d.specs, specs)
 	return specs
-}
-
-func (d *draft) credit(rule *policy.Rule) {
-	if !slices.Contains(d.rules, rule.Name) {
-		d.rules = append(d.rules, rule.Name)
-	}
 }
 
 // Write returns an object for each policy that needs one, in the policies' order.
@@ -143,7 +136,6 @@ func write(t policy.Translation, p *policy.Policy, entries []policy.Entry) *Obje
 		}
 	}
 	for _, entry := range entries {
-		d.credit(entry.Rule)
 		for _, spec := range d.at(entry.Subject, p.Namespace != "") {
 			list := spec.list(entry.Rule.Direction, entry.Deny)
 			*list = append(*list, rules(t.World, entry)...)
@@ -160,14 +152,17 @@ func write(t policy.Translation, p *policy.Policy, entries []policy.Entry) *Obje
 				*list = []rule{{}}
 			}
 		}
-		if t.Isolates(p, direction) {
-			d.credit(p.Rules[direction][len(p.Rules[direction])-1])
+	}
+	var sources []string
+	for _, rule := range p.AllRules() {
+		if p.Native && len(rule.Missed) > 0 || !p.Native && rule.Action != policy.Log {
+			sources = append(sources, rule.Name)
 		}
 	}
 	object := &Object{
 		TypeMeta: metav1.TypeMeta{APIVersion: "cilium.io/v2", Kind: "CiliumNetworkPolicy"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: strings.ToLower(strings.TrimPrefix(p.Name, "default.")), Labels: mark.Labels(Component),
-			Annotations: map[string]string{mark.Source: p.String(), mark.SourceRules: strings.Join(d.rules, ", ")}},
+			Annotations: map[string]string{mark.Source: p.String(), mark.SourceRules: strings.Join(sources, ", ")}},
 		Specs: specs,
 	}
 	if p.Namespace == "" {

@@ -1,0 +1,42 @@
+package check_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/checktest"
+	"example.com/cni-migrate/internal/policy"
+)
+
+func isPolicyCheck(c check.Check) bool {
+	return slices.ContainsFunc(check.Policies(), func(other check.Check) bool { return other.Name == c.Name })
+}
+
+func TestPolicyChecks(t *testing.T) {
+	// The set is filled in place, since a change gets the input by value.
+	fresh := func() check.Input {
+		in := checktest.Sound()
+		in.Plan.From.Overlay = true
+		in.Policy.Set = &policy.Set{World: policy.NewWorld(in.Inventory, in.Plan.From.CIDRs, false)}
+		return in
+	}
+	admits := func(cidrs ...string) change {
+		return func(in check.Input) {
+			blocks := "{ipBlock: {cidr: " + strings.Join(cidrs, "}}, {ipBlock: {cidr: ") + "}}"
+			native := in.Policy.Native(checktest.Parse[networkingv1.NetworkPolicy]("{metadata: {namespace: shop, name: p}, spec: {ingress: [{from: [" + blocks + "]}]}}"))
+			in.Policy.Tiers = []policy.Tier{{Policies: []*policy.Policy{native}}}
+		}
+	}
+	const name = policy.NativeKind + "/shop/p"
+	checktest.Run(t, check.Policies(), fresh, func(check.Input) error { return nil }, []checktest.Case{
+		checktest.Trips("policy-refused", name, admits("10.244.3.0/24"), admits("10.243.0.0/16")),
+		checktest.Trips("policy-new-range", name, admits("10.244.0.0/16"), admits("10.244.0.0/15")),
+		checktest.Trips("policy-new-range", name, admits("10.245.7.0/24"), admits("10.246.7.0/24")),
+		checktest.Trips("policy-tunnel-sources", name, admits("10.0.0.0/8"), admits("10.0.0.0/8", "192.0.2.0/24")),
+		checktest.Trips("policy-snapshot", name, admits("192.0.2.1/32", "192.0.2.2/32"), admits("192.0.0.0/16")),
+	})
+}
