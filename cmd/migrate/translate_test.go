@@ -105,7 +105,7 @@ func TestWhatBecomesOfEachRule(t *testing.T) {
 		{egress("{action: Deny, protocol: TCP, source: {ports: [20]}}") + calicoPolicy("q", "egress: [{action: Allow}]"), 3, "default/q egress[0]: it follows NetworkPolicy default/p egress[0]"},
 		{egress("{action: Log, protocol: TCP, source: {ports: [20]}}, {action: Allow}"), 0, "its logging is lost"},
 		{egress(strings.Join(explosive, ", ") + ", {action: Allow}"), 3, "too many cases"},
-		{calicoPolicy("p", "selecter: all()"), 3, "no field selecter"},
+		{calicoPolicy("p", "selecter: all(), ingress: [{action: Allow}]"), 3, "NetworkPolicy default/p is refused: open-source Calico has no field selecter"},
 		{calicoPolicy("p", "types: [Ingress], egress: [{action: Deny}]"), 0, "egress rules of NetworkPolicy default/p are not among its types"},
 		{calicoPolicy("sec.p", "tier: sec"), 0, `no Tier "sec", so it is taken to come before the default tier`},
 		{calicoPolicy("sec.p", "tier: sec") + egress(""), 3, `its tier "sec" is missing`},

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,6 +41,12 @@ type sighting struct {
 	content  [sha256.Size]byte
 }
 
+// An object with a slip in either would be taken for one of some other kind, and passed over.
+var (
+	validKind       = regexp.MustCompile(`\A[A-Z][A-Za-z0-9]*\z`)
+	validAPIVersion = regexp.MustCompile(`\A([a-z0-9][a-z0-9.-]*[a-z0-9]/)?[a-z][a-z0-9-]*\z`)
+)
+
 type loader struct {
 	*Inventory
 	wanted   Wanted
@@ -73,7 +80,12 @@ func (l loader) take(object saved.Object) error {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 	}
 	switch {
-	case kind.Version == "" && (object.Object["spec"] != nil && kind.Kind != "Addons" || i >= 0):
+	case !validKind.MatchString(kind.Kind):
+		return object.Errorf("%q is not a valid kind", kind.Kind)
+	// Some programs' own files have a kind and no apiVersion.
+	case object.GetAPIVersion() == "" && i < 0 && object.Object["spec"] == nil, kind.Kind == "Addons":
+		return nil
+	case !validAPIVersion.MatchString(object.GetAPIVersion()):
 		return object.Errorf("this %s has no valid apiVersion", kind.Kind)
 	case kind.Kind == "CustomResourceDefinition":
 		l.CRDs = append(l.CRDs, schema.ParseGroupResource(object.GetName()))

@@ -157,9 +157,12 @@ func (t Translation) Err() error {
 	if i := slices.IndexFunc(failed, func(r *Rule) bool { return r.Status == Invalid }); i >= 0 {
 		rule, kind = failed[i], fault.Usage
 	}
-	where := ""
+	where, what := "", rule.String()
+	if all := rule.Policy.AllRules(); len(all) > 1 && !slices.ContainsFunc(all, func(r *Rule) bool { return !slices.Equal(r.Notes, rule.Notes) }) {
+		what = rule.Policy.String()
+	}
 	if position := rule.Policy.Position; position.File != "" {
 		where = fmt.Sprintf("%s: line %d: ", position.File, position.Line)
 	}
-	return kind("%s%s is %s: %s; %s", where, rule, rule.Status, strings.Join(rule.Notes, "; "), rule.Remedy)
+	return kind("%s%s is %s: %s; %s", where, what, rule.Status, strings.Join(rule.Notes, "; "), rule.Remedy)
 }

@@ -96,6 +96,7 @@ func TestChecks(t *testing.T) {
 	const set, config = "kube-system/calico-node", "FelixConfiguration default"
 	checktest.Run(t, checks(), sound, func(in check.Input) error { return propose(in, nil) }, []checktest.Case{
 		checktest.Trips("calico-absent", "-f", func(in check.Input) { in.Files, in.DaemonSets = &inventory.Files{}, nil; clear(in.Custom) }, func(in check.Input) { in.Files, in.DaemonSets = &inventory.Files{}, nil }),
+		checktest.Trips("calico-owner", "Deployment kube-system/tigera-operator", deployment(operatorName), both(deployment(operatorName), declare("name: default", "{}"))),
 		checktest.Trips("calico-owner", "kapp", marked("kapp.k14s.io/app", "1"), marked(kopsLabel, kopsAddon)),
 		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), flux("{suspend: true}")),
 		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), both(flux("{}"), env(nodeContainer, methodVariable, byInternalIP))),

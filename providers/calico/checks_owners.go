@@ -13,6 +13,7 @@ import (
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/owner"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
 )
 
 func ownerChecks() []check.Check {
@@ -93,6 +94,9 @@ func (i installation) strangers(p *plan.Plan) []string {
 		if !isInstallation(reference) {
 			names = append(names, reference.Kind+" "+reference.Name)
 		}
+	}
+	if i.operator != nil && !operated(p.Installer) {
+		names = append(names, "Deployment "+pods.Name(i.operator))
 	}
 	for _, object := range i.sources() {
 		if p.Installer != plan.RKE2 {

@@ -59,7 +59,7 @@ func (i installation) anyNode(marked func(*corev1.Node) bool) bool {
 // installer tests for the outer ones first: RKE2 runs the operator, and all apply manifests.
 func (i installation) installer() plan.Installer {
 	config := i.ConfigMap(i.set.Namespace, "calico-config")
-	switch operated := i.declared != nil || i.operator != nil || slices.ContainsFunc(i.set.OwnerReferences, isInstallation); {
+	switch operated := i.declared != nil || i.operator != nil && i.Files != nil || slices.ContainsFunc(i.set.OwnerReferences, isInstallation); {
 	case i.rke2Object(helmCharts, rke2Chart) != nil || i.declared != nil && i.declared.Annotations["meta.helm.sh/release-name"] == rke2Chart,
 		operated && len(i.Custom[helmCharts.GroupResource()]) == 0 && i.Files != nil && i.anyNode(isRKE2), i.set.Name == "rke2-canal":
 		return plan.RKE2

@@ -38,11 +38,19 @@ func propose(in check.Input, _ []byte) error {
 	for _, pool := range found.pools {
 		cidr, err := netip.ParsePrefix(pool.Spec.CIDR)
 		if err != nil {
+			err = fmt.Errorf("%q is not a range", pool.Spec.CIDR)
+		}
+		for _, mode := range []string{string(pool.Spec.IPIPMode), string(pool.Spec.VXLANMode)} {
+			if mode != "" && mode != "Never" && overlayOf(mode, "") == noOverlay {
+				err = fmt.Errorf("%q is not Always, CrossSubnet or Never", mode)
+			}
+		}
+		if err != nil {
 			var object metav1.Object = &pool
 			if stored := inventory.Find(found.objects("ippools"), "", pool.Name); stored != nil {
 				object = stored
 			}
-			return in.Invalid("IPPool", object, fmt.Errorf("%q is not a range", pool.Spec.CIDR))
+			return in.Invalid("IPPool", object, err)
 		}
 		from.CIDRs, from.Pools = append(from.CIDRs, cidr.Masked()), append(from.Pools, found.describe(pool))
 	}
