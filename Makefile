@@ -11,10 +11,10 @@ LAB := go test -tags=lab -count=1 -timeout=0 -p=1 -v
 lab = @if [ "$$(uname -s)" = Linux ] && [ "$$(id -u)" = 0 ]; then set -x; $(LAB) -run='$(1)' $(2); \
 	else echo "Left out: the real-lab scenarios ($(1)), which need Linux and root."; $(3); fi
 
-.PHONY: help build demo test unit e2e sweep lint docs image
+.PHONY: help build demo test unit e2e sweep verdicts lint docs image
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/migrate
 	go build -o bin/migrate ./cmd/migrate
@@ -29,14 +29,18 @@ unit: ## Run the tests that need no cluster
 
 test: unit ## Run all quick tests, the simulated cluster, and three real-lab scenarios
 	go run ./e2e/cmd/lab programs
-	$(SIM)
-	$(call lab,^TestLab(MigratesVXLAN|SurvivesKillsAndRollsBack|WitnessCanFail)$$,./e2e,true)
+	$(SIM) -skip='TestSimInstallers/(v3-crds|operator|kops|kubespray|microk8s|argocd)'
+	$(call lab,^TestLab(MigratesVXLAN|CarriesPolicies|WitnessCanFail)$$,./e2e,true)
 
-e2e: ## Run every real-lab scenario (needs root)
+e2e: ## Run every scenario, simulated and real (needs root)
+	$(SIM)
 	$(call lab,^TestLab,./e2e/...,false)
 
 sweep: ## Kill migrate at every point, on the simulated cluster; SHARD=K/N runs a part
 	$(SIM) -v -run=TestSimKillSweep -sweep=all -sweep.shard=$(SHARD)
+
+verdicts: ## Compare Calico's verdicts with Cilium's on 10,000 random sets of policies
+	go test ./e2e/equivalence -count=1 -timeout=0 -v -run=TestVerdictsAreTheSame -sets=10000
 
 lint: ## Run go vet, golangci-lint and shellcheck
 	go vet -tags=lab ./...

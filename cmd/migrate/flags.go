@@ -176,8 +176,12 @@ func readRanges(values []string) ([]netip.Prefix, error) {
 }
 
 func (o options) validate(l line) error {
+	formats := []string{"text", "json"}
+	if l.after.Command.Name == "translate" {
+		formats = append(formats, "yaml") // which is its text
+	}
 	for _, err := range []error{
-		l.oneOf("output", "text", "json"),
+		l.oneOf("output", formats...),
 		l.oneOf("switch", string(plan.SwitchAll), string(plan.SwitchPerNode)),
 		l.oneOf("on-failure", string(plan.Stop), string(plan.RollbackNode)),
 	} {

@@ -48,13 +48,16 @@ func TestPlanFromFiles(t *testing.T) {
 		code  int
 		want  []string
 	}{
-		"a manifest alone":    {calicoNode, 0, []string{"plain manifests", "192.168.0.0/16, VXLAN Always (assumed", "no Node: ", "Next, against the cluster: migrate start"}},
-		"a pool alone":        {pool, 0, []string{"no DaemonSet: calico-version", "10.245.0.0/16 afterwards"}},
-		"nothing of Calico":   {deployment, 3, []string{"found no Calico in these files"}},
-		"a node of a name":    {calicoNode + "{apiVersion: v1, kind: Node, metadata: {name: a}}", 0, []string{"node-without-pod-cidr"}},
-		"a workload, no pods": {calicoNode + deployment + budget + "2}}", 3, []string{"budget-never-allows", "default/b", "Next: migrate plan --from calico --to cilium -f -"}},
-		"a budget with room":  {calicoNode + deployment + budget + "1}}", 0, nil},
-		"an object twice":     {calicoNode + deployment + budget + "2}}\n---\n" + budget + "1}}", 0, []string{"is given again at standard input:11"}},
+		"a manifest alone":            {calicoNode, 0, []string{"plain manifests", "192.168.0.0/16, VXLAN Always (assumed", "no Node: ", "Next, against the cluster: migrate start"}},
+		"a pool alone":                {pool, 0, []string{"no DaemonSet: calico-version", "10.245.0.0/16 afterwards"}},
+		"nothing of Calico":           {deployment, 3, []string{"found no Calico in these files"}},
+		"a node of a name":            {calicoNode + "{apiVersion: v1, kind: Node, metadata: {name: a}}", 0, []string{"node-without-pod-cidr"}},
+		"a workload, no pods":         {calicoNode + deployment + budget + "2}}", 3, []string{"budget-never-allows", "default/b", "Next: migrate plan --from calico --to cilium -f -"}},
+		"a budget alone":              {calicoNode + budget + "100%}}", 3, []string{"budget-never-allows"}},
+		"a budget and its status":     {calicoNode + budget + "2}, status: {expectedPods: 2}}", 3, []string{"budget-never-allows"}},
+		"a budget that may have room": {calicoNode + budget + "2}}", 0, []string{"no Pod: "}},
+		"a budget with room":          {calicoNode + deployment + budget + "1}}", 0, nil},
+		"an object twice":             {calicoNode + deployment + budget + "2}}\n---\n" + budget + "1}}", 0, []string{"is given again at standard input:11"}},
 		"every range in use": {pool + `
 {apiVersion: networking.x-k8s.io/v1, kind: ClusterCIDR, metadata: {name: c}, spec: {ipv4: 10.245.0.0/16}}
 ---

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -77,6 +78,11 @@ func (in Input) judgeBudgets(forGood bool) []Hit {
 	var hits []Hit
 	under, _ := in.covered()
 	replicas := in.replicas()
+	for _, budget := range in.Budgets {
+		if under[budget] == nil && in.lacksPodsOf(budget) {
+			under[budget] = nil
+		}
+	}
 	for budget, covered := range under {
 		why := neverAllows(budget, covered, replicas)
 		usedUp := why == "" && budget.Status.ExpectedPods > 0 && budget.Status.DisruptionsAllowed == 0
@@ -85,6 +91,19 @@ func (in Input) judgeBudgets(forGood bool) []Hit {
 		}
 	}
 	return hits
+}
+
+// lacksPodsOf reports whether files hold a budget without anything that it covers, so that it can be judged only by itself.
+func (in Input) lacksPodsOf(budget *policyv1.PodDisruptionBudget) bool {
+	if in.Files == nil || budget.Spec.Selector == nil || !in.Lacks(inventory.Pods) && budget.Status.ExpectedPods == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(in.Pods, func(pod *corev1.Pod) bool {
+		return pod.Namespace == budget.Namespace && selects(budget.Spec.Selector, pod.Labels)
+	}) &&
+		!slices.ContainsFunc(in.Controllers(), func(c inventory.Controller) bool {
+			return c.Namespace == budget.Namespace && selects(budget.Spec.Selector, c.Template.Labels)
+		})
 }
 
 // neverAllows reckons as the disruption controller would with every pod healthy, and says why it would allow nothing.
@@ -103,10 +122,12 @@ func neverAllows(budget *policyv1.PodDisruptionBudget, covered []*corev1.Pod, re
 	}
 	if status.ExpectedPods > 0 {
 		expected = int(status.ExpectedPods)
+	} else if len(covered) == 0 {
+		expected = math.MaxInt32 // so that only what no number of pods would mend counts
 	}
 	countsPods := spec.MaxUnavailable == nil && (spec.MinAvailable == nil || spec.MinAvailable.Type == intstr.Int)
 	unscalable := func(pod *corev1.Pod) bool { return pods.OwnedBy(pod, "DaemonSet") || pods.OwnedBy(pod, "Job") }
-	managed := slices.ContainsFunc(covered, func(pod *corev1.Pod) bool { return metav1.GetControllerOf(pod) != nil })
+	managed := len(covered) == 0 || slices.ContainsFunc(covered, func(pod *corev1.Pod) bool { return metav1.GetControllerOf(pod) != nil })
 	failing := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition)
 	switch {
 	case !countsPods && (!managed || slices.ContainsFunc(covered, unscalable)) || failing != nil && failing.Reason == policyv1.SyncFailedReason:

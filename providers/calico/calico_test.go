@@ -14,9 +14,11 @@ import (
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/checktest"
+	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/owner"
+	"example.com/cni-migrate/internal/policy"
 	"example.com/cni-migrate/providers"
 )
 
@@ -207,5 +209,14 @@ func TestOnlyProvenLeaksAreReleased(t *testing.T) {
 		if got := a.leaked(c.pod); got != c.leaked {
 			t.Errorf("%s: leaked is %t", name, got)
 		}
+	}
+}
+
+func TestPoliciesInEtcdAreNotTakenForNone(t *testing.T) {
+	in := sound()
+	env(nodeContainer, "ETCD_ENDPOINTS", "")(in)
+	set, err := readPolicies(in.Inventory)
+	if err != nil || fault.ExitCode(policy.Translation{Set: set}.Err()) != fault.ExitRefused {
+		t.Errorf("read %v (%v)", set.Policies(), err)
 	}
 }

@@ -53,8 +53,7 @@ func installChecks() []check.Check {
 		Message: "Calico's pools and policies cannot be seen in the Kubernetes API",
 		Remedy:  "move Calico to the Kubernetes datastore first, with \"calicoctl datastore migrate\"",
 		Find: of(func(i installation) []check.Hit {
-			if i.env(nodeContainer, "ETCD_ENDPOINTS") != "" || variable(container(i.set, nodeContainer), "ETCD_ENDPOINTS") != nil ||
-				strings.HasPrefix(i.env(nodeContainer, "DATASTORE_TYPE"), "etcd") {
+			if i.usesEtcd() {
 				return check.Because("it uses the etcd datastore", check.When(true, pods.Name(i.set)))
 			}
 			return check.Because("there is no IPPool", check.When(len(i.pools) == 0 && !i.absent, pods.Name(i.set)))
@@ -94,6 +93,11 @@ func installChecks() []check.Check {
 			})
 		}),
 	}}
+}
+
+func (i installation) usesEtcd() bool {
+	return i.env(nodeContainer, "ETCD_ENDPOINTS") != "" || variable(container(i.set, nodeContainer), "ETCD_ENDPOINTS") != nil ||
+		strings.HasPrefix(i.env(nodeContainer, "DATASTORE_TYPE"), "etcd")
 }
 
 func (i installation) otherNetwork() []check.Hit {

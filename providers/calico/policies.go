@@ -58,6 +58,12 @@ func readPolicies(inv *inventory.Inventory) (*policy.Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	// An empty list must not pass for a cluster with no policies.
+	if found.usesEtcd() && inv.Files == nil {
+		unseen := &policy.Policy{Kind: "datastore", Name: "etcd"}
+		unseen.Fail(policy.Refusal{Reason: "its policies cannot be seen in the Kubernetes API", Remedy: "save them with calicoctl, and pass them with -f"})
+		set.Tiers[0].Policies = append(set.Tiers[0].Policies, unseen)
+	}
 	if found.assumed && declared {
 		set.Assume("the files hold no IPPool, so the pods' range is taken to be the one declared, %s", fmt.Sprint(in.Pools))
 	}
