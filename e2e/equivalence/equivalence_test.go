@@ -186,7 +186,8 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 	} {
 		var sum tally
 		seed := 1
-		for ; seed <= 300 && sum.compare(t, faulty{calico.New(), plant}, seed) == ""; seed++ {
+		for seed <= 300 && sum.compare(t, faulty{calico.New(), plant}, seed) == "" {
+			seed++
 		}
 		if t.Logf("%s: found at seed %d", name, seed); seed > 300 {
 			t.Errorf("%s: no verdict differs", name)

@@ -107,7 +107,7 @@ func (l loader) take(object saved.Object) error {
 	} else if header.Metadata.Name == "" && header.Metadata.GenerateName == "" && i >= 0 {
 		return object.Errorf("this %s has no metadata.name", kind.Kind)
 	}
-	id := identity{kind.GroupKind(), object.GetNamespace(), cmp.Or(object.GetName(), object.Position.String())}
+	id := identity{kind.GroupKind(), object.GetNamespace(), cmp.Or(object.GetName(), object.String())}
 	now := sighting{-1, object.Position, sha256.Sum256(data)}
 	if before, repeated := l.seen[id]; repeated {
 		if now.place = before.place; before.content != now.content {

@@ -24,8 +24,9 @@ const (
 	Pause = Prefix + "pause"
 	// Unpinned annotates an installer's object with what it held before we pinned it.
 	Unpinned = Prefix + "unpinned"
-	// Source annotates a translated policy with the one that it comes from, and SourceRules with that one's rules.
-	Source      = Prefix + "source"
+	// Source annotates a translated policy with the one that it comes from.
+	Source = Prefix + "source"
+	// SourceRules annotates it with that one's rules.
 	SourceRules = Prefix + "source-rules"
 	// Run annotates an object with the run that it belongs to.
 	Run = Prefix + "run"
