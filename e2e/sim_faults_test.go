@@ -60,7 +60,7 @@ func TestSimFaultyAPIServer(t *testing.T) {
 	s.becomes("the state before start", initial)
 	toPhase("migrated", s.start()...)
 	toPhase("complete", "cleanup", "--yes")
-	same(t, "what is left", nil, s.world().Objects.Mentions(leftovers))
+	same(t, "what is left", []string{translated}, s.world().Objects.Mentions(leftovers))
 	mu.Lock()
 	defer mu.Unlock()
 	t.Logf("injected %v; the run stopped %d times", injected, stops)

@@ -51,6 +51,7 @@ func TestPlanFromFiles(t *testing.T) {
 		"a manifest alone":            {calicoNode, 0, []string{"plain manifests", "192.168.0.0/16, VXLAN Always (assumed", "no Node: ", "Next, against the cluster: migrate start"}},
 		"a pool alone":                {pool, 0, []string{"no DaemonSet: calico-version", "10.245.0.0/16 afterwards"}},
 		"nothing of Calico":           {deployment, 3, []string{"found no Calico in these files"}},
+		"calicoctl's node":            {pool + "{apiVersion: projectcalico.org/v3, kind: Node, metadata: {name: a, labels: {reflector: true}}}", 0, []string{"no Node: "}},
 		"a node of a name":            {calicoNode + "{apiVersion: v1, kind: Node, metadata: {name: a}}", 0, []string{"node-without-pod-cidr"}},
 		"a workload, no pods":         {calicoNode + deployment + budget + "2}}", 3, []string{"budget-never-allows", "default/b", "Next: migrate plan --from calico --to cilium -f -"}},
 		"a budget alone":              {calicoNode + budget + "100%}}", 3, []string{"budget-never-allows"}},

@@ -25,7 +25,7 @@ func Policies() []Check {
 		Message: "ranges in these policies take in the old pod range and not the new, or the other way round, so the old plugin would misjudge every moved pod",
 		Remedy:  "name the new range wherever they name the old one, and nowhere else; or give another --pod-cidr",
 		Find: ruleHits(func(in Input, rule *policy.Rule) bool {
-			fresh := policy.AddressesIn(in.Plan.To.CIDRs...)
+			fresh := policy.AddressesIn(in.Plan.To.CIDRs...).And(in.Policy.Universe)
 			return !rule.Failed() && !in.Policy.Pools.Empty() && slices.ContainsFunc(rule.Ranges, func(ranges policy.Addresses) bool {
 				old := ranges.Overlaps(in.Policy.Pools)
 				return old && !fresh.Minus(ranges).Empty() || !old && ranges.Overlaps(fresh)

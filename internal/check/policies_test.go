@@ -36,6 +36,7 @@ func TestPolicyChecks(t *testing.T) {
 		checktest.Trips("policy-refused", name, admits("10.244.3.0/24"), admits("10.243.0.0/16")),
 		checktest.Trips("policy-new-range", name, admits("10.244.0.0/16"), admits("10.244.0.0/15")),
 		checktest.Trips("policy-new-range", name, admits("10.245.7.0/24"), admits("10.246.7.0/24")),
+		checktest.Trips("policy-new-range", name, admits("10.244.0.0/16"), checktest.Both(admits("0.0.0.0/0"), func(in check.Input) { in.Plan.To.CIDRs = checktest.Ranges("fd00::/104") })),
 		checktest.Trips("policy-tunnel-sources", name, admits("10.0.0.0/8"), admits("10.0.0.0/8", "192.0.2.0/24")),
 		checktest.Trips("policy-snapshot", name, admits("192.0.2.1/32", "192.0.2.2/32"), admits("192.0.0.0/16")),
 	})

@@ -96,9 +96,11 @@ func (l loader) take(object saved.Object) error {
 		}
 		return nil
 	}
-	if i >= 0 && !l.builtins[i].namespaced {
+	if i < 0 {
+		quoteLabels(object.Unstructured)
+	} else if !l.builtins[i].namespaced {
 		object.SetNamespace("")
-	} else if i >= 0 && object.GetNamespace() == "" && object.GetName() != "" {
+	} else if object.GetNamespace() == "" && object.GetName() != "" {
 		object.SetNamespace(metav1.NamespaceDefault)
 	}
 	data := kube.MustJSON(object.Object)
@@ -126,10 +128,23 @@ func (l loader) take(object saved.Object) error {
 		return object.Errorf("%s %s: %w", kind.Kind, pods.Name(object), plainly(err))
 	}
 	l.seen[id], l.Files.positions[kept] = now, object.Position
-	if i >= 0 || kind.Kind != string(NetworkPolicies) {
+	// A plugin's own Node or NetworkPolicy does not stand in for Kubernetes'.
+	if i >= 0 || !slices.ContainsFunc(l.builtins, func(b builtin) bool { return string(b.kind) == kind.Kind }) {
 		l.Files.held.Insert(Kind(kind.Kind))
 	}
 	return nil
+}
+
+// quoteLabels takes a label such as "reflector: true" as text, as a plugin's own tool does.
+func quoteLabels(object *unstructured.Unstructured) {
+	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "labels")
+	all, _ := field.(map[string]any)
+	for key, value := range all {
+		switch value.(type) {
+		case bool, int64, float64:
+			all[key] = fmt.Sprint(value)
+		}
+	}
 }
 
 func (l loader) putCustom(resource schema.GroupResource, object *unstructured.Unstructured, place int) int {
