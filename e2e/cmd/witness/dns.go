@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -14,10 +15,19 @@ const (
 	dnsQuestion = "\x0akubernetes\x07default\x03svc\x07cluster\x05local\x00" + "\x00\x01\x00\x01"
 )
 
+// Queries take their source ports in turn. Cilium holds a UDP flow to its backend for a minute, even once that is
+// terminating, so a port that the kernel happened to pick twice would send a query to a server that has exited.
+const (
+	firstPort = 10000
+	ports     = 20000
+)
+
+var queries atomic.Uint32
+
 // resolve asks once. A resolver would ask again, and so hide a dropped packet; this way a starved server answers
 // late, and a dropped query never.
 func resolve(server netip.AddrPort) error {
-	s, err := open(syscall.SOCK_DGRAM, server)
+	s, err := open(syscall.SOCK_DGRAM, uint16(firstPort+queries.Add(1)%ports), server)
 	if err != nil {
 		return err
 	}

@@ -124,7 +124,7 @@ func (c *client) attempt(f flow) {
 }
 
 func (c *client) trespass(sent time.Time, f flow) {
-	s, err := open(syscall.SOCK_STREAM, f.target)
+	s, err := open(syscall.SOCK_STREAM, 0, f.target)
 	if err != nil {
 		log.Print(err) // nothing was sent, so there is nothing to judge
 		return
@@ -143,7 +143,7 @@ func (c *client) request(f flow, s *socket) *socket {
 	var answer reply
 	var err error
 	if s == nil {
-		if s, err = open(syscall.SOCK_STREAM, f.target); err == nil {
+		if s, err = open(syscall.SOCK_STREAM, 0, f.target); err == nil {
 			_, err = s.handshake()
 		}
 	}

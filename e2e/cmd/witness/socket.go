@@ -25,16 +25,33 @@ type socket struct {
 	target netip.AddrPort
 }
 
-func open(kind int, target netip.AddrPort) (*socket, error) {
-	fd, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+// open leaves the choice of the source port to the kernel if it is 0.
+func open(kind int, port uint16, target netip.AddrPort) (*socket, error) {
+	family, anywhere := unix.AF_INET, netip.IPv4Unspecified()
+	if target.Addr().Is6() {
+		family, anywhere = unix.AF_INET6, netip.IPv6Unspecified()
+	}
+	fd, err := unix.Socket(family, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	err = unix.Connect(fd, &unix.SockaddrInet4{Addr: target.Addr().As4(), Port: int(target.Port())})
+	if port != 0 {
+		err = unix.Bind(fd, sockaddr(netip.AddrPortFrom(anywhere, port)))
+	}
+	if err == nil {
+		err = unix.Connect(fd, sockaddr(target))
+	}
 	if err != nil && !errors.Is(err, unix.EINPROGRESS) {
 		return nil, errors.Join(fmt.Errorf("connect to %s: %w", target, err), unix.Close(fd))
 	}
 	return &socket{fd: fd, file: os.NewFile(uintptr(fd), "socket"), target: target}, nil
+}
+
+func sockaddr(a netip.AddrPort) unix.Sockaddr {
+	if a.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
 }
 
 func (s *socket) close() {
@@ -48,9 +65,11 @@ func (s *socket) String() string {
 	if s == nil {
 		return "no socket"
 	}
-	name, err := unix.Getsockname(s.fd)
-	if local, ok := name.(*unix.SockaddrInet4); ok && err == nil {
+	switch local, _ := unix.Getsockname(s.fd); local := local.(type) {
+	case *unix.SockaddrInet4:
 		return fmt.Sprintf("%s:%d to %s", netip.AddrFrom4(local.Addr), local.Port, s.target)
+	case *unix.SockaddrInet6:
+		return fmt.Sprintf("[%s]:%d to %s", netip.AddrFrom16(local.Addr), local.Port, s.target)
 	}
 	return "to " + s.target.String()
 }
