@@ -17,7 +17,7 @@ import (
 const usage = `usage:
   lab setup                                       install and build what the lab needs
   lab programs                                    build only the control plane, which needs no root
-  lab up [-mode vxlan|bgp] [-nodes N] [-traffic]  run a cluster until Ctrl-C
+  lab up [-mode MODE]      [-nodes N] [-traffic]  run a cluster until Ctrl-C
   lab demo -migrate PATH                          migrate a cluster under traffic`
 
 // lifetime ends a lab that was forgotten.
@@ -63,7 +63,8 @@ func parse(flags *flag.FlagSet, args []string) error {
 
 func clusterFlags(flags *flag.FlagSet) *lab.Options {
 	options := &lab.Options{Progress: os.Stderr}
-	flags.StringVar((*string)(&options.Mode), "mode", string(lab.VXLAN), "Calico's mode: vxlan or bgp")
+	flags.StringVar((*string)(&options.Mode), "mode", string(lab.VXLAN), "Calico's mode: vxlan, bgp or router")
+	flags.BoolVar(&options.DualStack, "dual-stack", false, "give nodes, pods and Services IPv6 too")
 	flags.StringVar(&options.ProxyMode, "proxy-mode", "iptables", "kube-proxy's mode: iptables or nftables")
 	flags.IntVar(&options.Nodes, "nodes", 3, "the number of nodes")
 	return options

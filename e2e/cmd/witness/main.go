@@ -3,11 +3,11 @@
 // Witness is the server and the client of the lab's test traffic.
 //
 //	witness serve
-//	witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT...
+//	witness probe DIR NAME OWN_ADDRESSES KIND=ADDRESS:PORT|KIND=@FILE...
 //	witness listen PORT...
 //	witness try PROTOCOL/ADDRESS:PORT...
 //
-// A client appends one record per attempt to a file in DIR.
+// A client appends one record per attempt to a file in DIR. A FILE lists targets that come and go.
 package main
 
 import (
@@ -46,5 +46,5 @@ func run(args []string) error {
 	case len(args) > 4 && args[0] == "probe":
 		return probe(ctx, args[1], args[2], args[3], args[4:])
 	}
-	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESS KIND=ADDRESS:PORT [KIND=ADDRESS:PORT] | witness listen PORT... | witness try TARGET")
+	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESSES FLOW... | witness listen PORT... | witness try TARGET")
 }

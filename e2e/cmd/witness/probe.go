@@ -27,16 +27,19 @@ const (
 type flow struct {
 	kind   wire.Kind
 	target netip.AddrPort
+	// list, if set, is a file that names the targets of the moment, one to a line.
+	list string
 }
 
 type client struct {
-	name, address string
-	born          time.Time
-	records       *os.File
+	name      string
+	addresses []string
+	born      time.Time
+	records   *os.File
 }
 
 // probe holds a lock on its file until its last attempt has a verdict, which tells a reader when the file is whole.
-func probe(ctx context.Context, dir, name, address string, specs []string) error {
+func probe(ctx context.Context, dir, name, addresses string, specs []string) error {
 	flows, err := parseFlows(specs)
 	if err != nil {
 		return err
@@ -48,7 +51,7 @@ func probe(ctx context.Context, dir, name, address string, specs []string) error
 	if err := syscall.Flock(int(records.Fd()), syscall.LOCK_SH); err != nil {
 		return err
 	}
-	c := &client{name: name, address: address, born: time.Now(), records: records}
+	c := &client{name: name, addresses: strings.Split(addresses, ","), born: time.Now(), records: records}
 	running, stop := context.WithCancel(ctx)
 	var attempts sync.WaitGroup
 	for _, f := range flows {
@@ -67,10 +70,14 @@ func parseFlows(specs []string) ([]flow, error) {
 	for _, spec := range specs {
 		kind, address, _ := strings.Cut(spec, "=")
 		target, err := netip.ParseAddrPort(address)
-		if err != nil || !target.Addr().Is4() || !slices.Contains(wire.Kinds(), wire.Kind(kind)) {
-			return nil, fmt.Errorf("bad flow %q; want one of %v, then =, then an IPv4 address and port", spec, wire.Kinds())
+		f, known := flow{kind: wire.Kind(kind), target: target}, append(wire.Kinds(), wire.RoutedKinds()...)
+		if list, listed := strings.CutPrefix(address, "@"); listed {
+			f.list, err = list, nil
 		}
-		flows = append(flows, flow{wire.Kind(kind), target})
+		if err != nil || !slices.Contains(known, f.kind.Base()) {
+			return nil, fmt.Errorf("bad flow %q; want one of %v, then =, then an address and port, or @FILE", spec, known)
+		}
+		flows = append(flows, f)
 	}
 	return flows, nil
 }
@@ -78,7 +85,7 @@ func parseFlows(specs []string) ([]flow, error) {
 // watchClock records the gaps in which this process did not run, until it is told to stop.
 func (c *client) watchClock(ctx context.Context, stopFile string) {
 	previous := time.Now()
-	everyTick(ctx, func() bool {
+	everyTick(ctx, interval, func() bool {
 		now := time.Now()
 		if gap := now.Sub(previous); gap > late {
 			c.record(now, "", wire.Stalled, gap.String())
@@ -89,8 +96,8 @@ func (c *client) watchClock(ctx context.Context, stopFile string) {
 	})
 }
 
-func everyTick(ctx context.Context, step func() (more bool)) {
-	ticker := time.NewTicker(interval)
+func everyTick(ctx context.Context, pace time.Duration, step func() (more bool)) {
+	ticker := time.NewTicker(pace)
 	defer ticker.Stop()
 	for ctx.Err() == nil && step() {
 		<-ticker.C
@@ -100,21 +107,35 @@ func everyTick(ctx context.Context, step func() (more bool)) {
 // follow does not let an attempt wait for the one before, so that the count of losses measures the length of a gap.
 func (c *client) follow(ctx context.Context, f flow, attempts *sync.WaitGroup) {
 	var held *socket
-	everyTick(ctx, func() bool {
-		if f.kind == wire.Held {
+	// Two families share the rate of one, or the witness would starve what it judges.
+	everyTick(ctx, interval*time.Duration(len(c.addresses)), func() bool {
+		if f.kind.Base() == wire.Held {
 			held = c.request(f, held)
-		} else {
-			attempts.Go(func() { c.attempt(f) })
+			return true
+		}
+		for _, now := range f.current() {
+			attempts.Go(func() { c.attempt(now) })
 		}
 		return true
 	})
 	held.close()
 }
 
+func (f flow) current() (flows []flow) {
+	if f.list == "" {
+		return []flow{f}
+	}
+	text, _ := os.ReadFile(f.list) // a kind that is never tried fails the tally
+	for line := range strings.FieldsSeq(string(text)) {
+		flows = append(flows, flow{kind: f.kind, target: netip.MustParseAddrPort(line)})
+	}
+	return flows
+}
+
 func (c *client) attempt(f flow) {
 	sent := time.Now()
 	switch {
-	case f.kind == wire.DNS:
+	case f.kind.Base() == wire.DNS:
 		c.judge(sent, f, resolve(f.target))
 	case f.kind.Forbidden():
 		c.trespass(sent, f)
@@ -153,7 +174,7 @@ func (c *client) request(f flow, s *socket) *socket {
 	switch {
 	case err != nil:
 		c.judge(sent, f, fmt.Errorf("%s: %w", s, err))
-	case f.kind.KeepsSource() && answer.Source != c.address:
+	case f.kind.KeepsSource() && !slices.Contains(c.addresses, answer.Source):
 		c.record(sent, f.kind, wire.Rewritten, fmt.Sprintf("%s: seen as %s", s, answer.Source))
 	default:
 		c.judge(sent, f, nil)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +35,7 @@ type server struct {
 }
 
 func serve(ctx context.Context) error {
-	listener, err := net.Listen("tcp4", fmt.Sprint(":", wire.Port))
+	listener, err := net.Listen("tcp", fmt.Sprint(":", wire.Port))
 	if err != nil {
 		return err
 	}
@@ -79,7 +78,7 @@ func (s *server) linger() {
 // answer drops its errors: the client is the judge, and sees them too.
 func (s *server) answer(conn net.Conn) {
 	defer release(conn)
-	source, _, _ := strings.Cut(conn.RemoteAddr().String(), ":")
+	source, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
 	for {
 		if _, err := io.CopyN(io.Discard, conn, messageSize); err != nil {
 			return

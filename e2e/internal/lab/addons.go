@@ -20,13 +20,13 @@ func manifest(name string) string {
 }
 
 func (l *Lab) installCoreDNS(ctx context.Context) error {
-	return l.Apply(ctx, manifest("coredns.yaml"))
+	return l.Apply(ctx, strings.Replace(manifest("coredns.yaml"), "$ADDRESSES", `"`+strings.Join(l.Families(DNSAddress), `", "`)+`"`, 1))
 }
 
-// installCalico applies upstream's manifest, changing only the environment of calico-node.
+// installCalico applies upstream's manifest, changing only the environment of calico-node and the families that pods get.
 func (l *Lab) installCalico(ctx context.Context) error {
 	file, pool := "calico-vxlan.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_VXLAN", Value: "Always"}
-	if l.options.Mode == BGP {
+	if l.options.Mode != VXLAN {
 		file, pool = "calico.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_IPIP", Value: "Never"}
 	}
 	upstream, err := os.ReadFile(filepath.Join(l.Kit.calicoSource, "manifests", file))
@@ -40,6 +40,22 @@ func (l *Lab) installCalico(ctx context.Context) error {
 		return fmt.Errorf("no DaemonSet in Calico's %s", file)
 	}
 	settings := []corev1.EnvVar{pool}
+	set := func(name string, value any) {
+		settings = append(settings, corev1.EnvVar{Name: name, Value: fmt.Sprint(value)})
+	}
+	if l.Routed() {
+		set("CALICO_IPV4POOL_NAT_OUTGOING", false)
+	}
+	if l.options.DualStack {
+		set("IP6", "autodetect")
+		set("FELIX_IPV6SUPPORT", true)
+		set("CALICO_IPV6POOL_CIDR", twin(PodCIDR))
+		set("CALICO_IPV6POOL_NAT_OUTGOING", !l.Routed())
+		set("CALICO_IPV6POOL_VXLAN", pool.Value)
+		for n := range documents {
+			documents[n] = strings.Replace(documents[n], `"type": "calico-ipam"`, `"type": "calico-ipam", "assign_ipv4": "true", "assign_ipv6": "true"`, 1)
+		}
+	}
 	if l.options.Kubespray {
 		settings = append(settings,
 			corev1.EnvVar{Name: "NODEIP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}},

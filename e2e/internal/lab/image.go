@@ -33,6 +33,7 @@ type imageFile struct {
 	kind    byte // a tar type flag
 	mode    int64
 	source  string // the host file to copy, or the target of a link
+	text    string // stands in for a source
 	without string // lines that hold this text are left out
 }
 
@@ -165,6 +166,9 @@ func (img *image) writeLayer(out io.Writer) error {
 func (f imageFile) write(layer *tar.Writer, name string) error {
 	if f.kind != tar.TypeReg {
 		return layer.WriteHeader(&tar.Header{Typeflag: f.kind, Name: name, Mode: f.mode, Linkname: f.source})
+	}
+	if f.text != "" {
+		return writeFile(layer, name, f.mode, []byte(f.text))
 	}
 	content, err := os.ReadFile(f.source)
 	if err != nil {

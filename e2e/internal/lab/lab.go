@@ -27,12 +27,15 @@ type Mode string
 const (
 	VXLAN Mode = "vxlan"
 	BGP   Mode = "bgp" // a full mesh, with no encapsulation
+	// Router has no mesh and no masquerading: each node peers with a real router, which routes the pods and the Services.
+	Router Mode = "router"
 )
 
 // Options configure Up. The zero value gives three nodes with VXLAN and iptables.
 type Options struct {
 	Mode      Mode
 	Nodes     int
+	DualStack bool
 	ProxyMode string // kube-proxy's: "iptables" or "nftables"
 	// Kubespray gives the lab that installer's traits: a CNI directory that root does not own, can-reach
 	// detection, its mark in calico-config, and nodes with no podCIDR.
@@ -52,6 +55,7 @@ type Lab struct {
 	cache        string
 	janitor      *janitor
 	hub, outside *netns
+	router, far  *netns
 	controlPlane *ControlPlane
 	closeOnce    sync.Once
 
@@ -91,9 +95,11 @@ func Up(ctx context.Context, kit *Kit, options Options) (*Lab, error) {
 
 func (o Options) validate() error {
 	switch {
-	case o.Mode != VXLAN && o.Mode != BGP:
-		return fmt.Errorf("unknown mode %q; use %s or %s", o.Mode, VXLAN, BGP)
-	case o.Mode == BGP && !hasBIRD():
+	case o.Mode != VXLAN && o.Mode != BGP && o.Mode != Router:
+		return fmt.Errorf("unknown mode %q; use %s, %s or %s", o.Mode, VXLAN, BGP, Router)
+	case o.Mode == Router && o.Nodes > routedNodes:
+		return fmt.Errorf("the router takes %d nodes, not %d", routedNodes, o.Nodes)
+	case o.Mode != VXLAN && !hasBIRD():
 		return errors.New("BGP mode needs BIRD 1 (the package bird), which this machine does not have")
 	case o.ProxyMode != "iptables" && o.ProxyMode != "nftables":
 		return fmt.Errorf("unknown proxy mode %q; use iptables or nftables", o.ProxyMode)
@@ -125,14 +131,22 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	if err := os.Mkdir(l.Dir, 0o700); err != nil {
 		return err
 	}
-	if l.hub, err = newHub(ctx); err != nil {
+	if l.hub, err = newHub(ctx, l.Families(HubAddress)); err != nil {
 		return err
 	}
-	if l.outside, err = l.plug(ctx, "outside", OutsideAddress); err != nil {
+	if l.Routed() {
+		if err := l.startRouter(ctx); err != nil {
+			return err
+		}
+	}
+	services := "--service-cluster-ip-range=" + strings.Join(l.Families(ServiceCIDR), ",")
+	if l.outside, err = l.plug(ctx, "outside", OutsideAddress, l.gateway(routerAddress)); err != nil {
 		return err
 	}
 	if l.controlPlane, err = StartControlPlane(ctx, ControlPlaneOptions{Programs: l.Kit.Programs, Dir: l.Dir, hub: l.hub,
-		ControllerManagerFlags: []string{fmt.Sprint("--allocate-node-cidrs=", !l.options.Kubespray)}}); err != nil {
+		APIServerFlags: []string{services},
+		ControllerManagerFlags: []string{services, "--cluster-cidr=" + strings.Join(l.Families(PodCIDR), ","),
+			fmt.Sprint("--allocate-node-cidrs=", !l.options.Kubespray)}}); err != nil {
 		return err
 	}
 	l.Config, l.Client, l.Kubeconfig = l.controlPlane.Config, l.controlPlane.Client, l.controlPlane.Kubeconfig
@@ -150,6 +164,11 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	}
 	if err := group.Wait(); err != nil {
 		return err
+	}
+	if l.Routed() {
+		if err := l.peerWithRouter(ctx); err != nil {
+			return err
+		}
 	}
 	// Any sooner, and both replicas would land on the first node to be ready.
 	if err := Await(ctx, "the nodes to take pods", 3*time.Minute, l.untainted); err != nil {
@@ -173,6 +192,8 @@ func (l *Lab) Close() (err error) {
 			err = l.controlPlane.Close()
 		}
 		err = errors.Join(err, l.janitor.sweep())
+		l.far.close()
+		l.router.close()
 		l.outside.close()
 		l.hub.close()
 	})

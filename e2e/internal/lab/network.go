@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 )
 
 // The lab's addresses. They exist only inside its namespaces, which have no way out.
@@ -17,6 +18,28 @@ const (
 
 	apiServiceAddress = "10.96.0.1"
 )
+
+// twin returns the IPv6 address or range that goes with one of the lab's: 10.96.0.21 has fd00:96::21.
+func twin(ipv4 string) string {
+	octets := strings.Split(ipv4, ".")
+	switch ipv4 {
+	case PodCIDR:
+		return "fd00:" + octets[1] + "::/56"
+	case ServiceCIDR:
+		return "fd00:" + octets[1] + "::/112"
+	}
+	return "fd00:" + octets[1] + "::" + octets[3]
+}
+
+func nodeAddress(number int) string { return fmt.Sprint("172.30.0.", 10+number) }
+
+// gateway returns a host's next hop: the router's address for it, if there is a router.
+func (l *Lab) gateway(viaRouter string) string {
+	if l.Routed() {
+		return viaRouter
+	}
+	return HubAddress
+}
 
 // A netns is a network namespace with no name. Only this process and its children keep it alive,
 // so no crash can leave one behind.
@@ -46,12 +69,12 @@ func (ns *netns) close() {
 }
 
 // newHub makes the namespace that holds the bridge and the control plane.
-func newHub(ctx context.Context) (*netns, error) {
+func newHub(ctx context.Context, addresses []string) (*netns, error) {
 	hub, err := newNetns()
 	if err != nil {
 		return nil, err
 	}
-	if err := run(command(ctx, hub.wrap(script("hub.sh", HubAddress)...)...)); err != nil {
+	if err := run(command(ctx, hub.wrap(script("hub.sh", addresses...)...)...)); err != nil {
 		hub.close()
 		return nil, fmt.Errorf("make the hub: %w", err)
 	}
@@ -59,12 +82,16 @@ func newHub(ctx context.Context) (*netns, error) {
 }
 
 // plug makes a host on the hub's bridge, in place of any earlier host of that name.
-func (l *Lab) plug(ctx context.Context, name, address string) (*netns, error) {
+func (l *Lab) plug(ctx context.Context, name, address, gateway string) (*netns, error) {
 	host, err := newNetns()
 	if err != nil {
 		return nil, err
 	}
-	if err := run(command(ctx, l.hub.wrap(script("plug.sh", name, host.path, address, HubAddress)...)...)); err != nil {
+	args := []string{name, host.path, address, gateway}
+	if l.options.DualStack {
+		args = append(args, twin(address), twin(gateway))
+	}
+	if err := run(command(ctx, l.hub.wrap(script("plug.sh", args...)...)...)); err != nil {
 		host.close()
 		return nil, fmt.Errorf("plug %s into the hub: %w", name, err)
 	}

@@ -22,14 +22,14 @@ import (
 )
 
 const (
-	maxNodes = 200 // node addresses must stay below OutsideAddress
+	maxNodes = 100 // node addresses must stay below the router's
 
 	// nodeMount is where nodes see the cache, whose own path may lie under a directory that they cover.
 	nodeMount = "/mnt"
 )
 
 type node struct {
-	name, address, dir string
+	name, address, gateway, dir string
 
 	// keeper is the parent of the node's PID 1, and shares its other namespaces. Its death powers the node off.
 	keeper atomic.Pointer[Daemon]
@@ -84,7 +84,7 @@ func (l *Lab) HostPath(name, path string) (string, error) {
 func (l *Lab) Join(ctx context.Context) (string, error) {
 	l.mu.Lock()
 	number := len(l.nodes) + 1
-	n := &node{name: fmt.Sprint("n", number), address: fmt.Sprint("172.30.0.", 10+number)}
+	n := &node{name: fmt.Sprint("n", number), address: nodeAddress(number), gateway: l.gateway(sessionOf(number).Peer)}
 	n.dir = filepath.Join(l.Dir, n.name)
 	l.nodes = append(l.nodes, n)
 	images := slices.Clone(l.images)
@@ -122,14 +122,14 @@ func (l *Lab) boot(ctx context.Context, n *node, check func(*corev1.Node) error)
 	if err := recordCgroups(cgroups, n.name); err != nil {
 		return err
 	}
-	network, err := l.plug(ctx, n.name, n.address)
+	network, err := l.plug(ctx, n.name, n.address, n.gateway)
 	if err != nil {
 		return err
 	}
 	defer network.close() // from then on only the node's processes hold it
 	keeper, err := l.spawn(filepath.Join(n.dir, "init.log"), network.wrap(script("power-on.sh", cgroups,
-		"bash", filepath.Join(n.dir, "init.sh"), n.name, n.address, l.cache, l.NodePath(n.dir),
-		l.NodePath(filepath.Dir(l.Kit.Programs["kubelet"])), l.NodePath(l.Kubeconfig), PodCIDR, l.options.ProxyMode)...))
+		"bash", filepath.Join(n.dir, "init.sh"), n.name, strings.Join(l.Families(n.address), ","), l.cache, l.NodePath(n.dir),
+		l.NodePath(filepath.Dir(l.Kit.Programs["kubelet"])), l.NodePath(l.Kubeconfig), strings.Join(l.Families(PodCIDR), ","), l.options.ProxyMode)...))
 	if err != nil {
 		return err
 	}

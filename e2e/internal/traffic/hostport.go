@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"strconv"
 	"time"
 )
 
@@ -11,14 +13,16 @@ import (
 func (w *Witness) CheckHostPort(ctx context.Context) error {
 	var problems []error
 	for _, node := range w.lab.Nodes() {
-		dialCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		conn, err := w.lab.DialOutside(dialCtx, "tcp", fmt.Sprintf("%s:%d", w.lab.Address(node), hostPort))
-		cancel()
-		if err != nil {
-			problems = append(problems, fmt.Errorf("hostPort of %s: %w", node, err))
-			continue
+		for _, address := range w.lab.Families(w.lab.Address(node)) {
+			dialCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
+			conn, err := w.lab.DialOutside(dialCtx, "tcp", net.JoinHostPort(address, strconv.Itoa(hostPort)))
+			cancel()
+			if err != nil {
+				problems = append(problems, fmt.Errorf("hostPort of %s: %w", node, err))
+				continue
+			}
+			release(conn)
 		}
-		release(conn)
 	}
 	return errors.Join(problems...)
 }

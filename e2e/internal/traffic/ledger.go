@@ -18,7 +18,8 @@ import (
 
 // A ledger follows the clients' files. They are on a shared disk, so reading them needs no working network.
 type ledger struct {
-	dir string
+	dir   string
+	kinds []wire.Kind
 
 	mu       sync.Mutex
 	offsets  map[string]int64
@@ -54,7 +55,7 @@ func (l *ledger) read() (Tally, []wire.Record) {
 		l.tally.unread = fmt.Errorf("read the witness's records: %w", err)
 	}
 	tally := l.tally
-	tally.Kinds = maps.Clone(tally.Kinds)
+	tally.Kinds, tally.expected = maps.Clone(tally.Kinds), l.kinds
 	return tally, slices.Clone(l.failures)
 }
 

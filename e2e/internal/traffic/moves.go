@@ -19,7 +19,7 @@ func (w *Witness) Moves() map[string]Move {
 	w.births.mu.Lock()
 	defer w.births.mu.Unlock()
 	moves := map[string]Move{}
-	for _, wl := range workloads() {
+	for _, wl := range workloads(w.lab) {
 		if wl.Kind == "DaemonSet" {
 			wl.Replicas = len(w.lab.Nodes())
 		}

@@ -1,8 +1,10 @@
 package traffic
 
 import (
-	_ "embed" // for the manifest
+	_ "embed"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -15,9 +17,11 @@ const Namespace = "shop"
 
 const (
 	// The addresses are fixed so that no flow but the DNS one depends on DNS.
-	webAddress     = "10.96.0.21"
-	catalogAddress = "10.96.0.22"
-	dbAddress      = "10.96.0.23"
+	webAddress      = "10.96.0.21"
+	catalogAddress  = "10.96.0.22"
+	dbAddress       = "10.96.0.23"
+	externalAddress = "203.0.113.22"
+	balancerAddress = "198.51.100.22"
 
 	nodePort = 30080
 	hostPort = 18080
@@ -30,41 +34,64 @@ var shopTemplate string
 type workload struct {
 	Name, Kind         string
 	Replicas           int // 0 for the DaemonSet
-	ClusterIP          string
+	ClusterIPs         []string
+	ExternalIP         string
 	NodePort, HostPort int
 	Flows              []string
 }
 
-func workloads() []workload {
+func workloads(l *lab.Lab) []workload {
+	buyer := slices.Concat(
+		flows(l, wire.AllowIngress, webAddress, wire.Port),
+		flows(l, wire.Held, webAddress, wire.Port),
+		flows(l, wire.Stateful, dbAddress, wire.Port),
+		flows(l, wire.Outside, lab.OutsideAddress, wire.Port),
+		flows(l, wire.DNS, lab.DNSAddress, 53))
+	catalog := workload{Name: "catalog", Kind: "Deployment", Replicas: 2, ClusterIPs: l.Families(catalogAddress), NodePort: nodePort}
+	if l.Routed() {
+		buyer, catalog.ExternalIP = append(buyer, flows(l, wire.ToFar, lab.FarAddress, wire.Port)...), externalAddress
+	}
 	return []workload{
-		{Name: "web", Kind: "Deployment", Replicas: 3, ClusterIP: webAddress},
-		{Name: "catalog", Kind: "Deployment", Replicas: 2, ClusterIP: catalogAddress, NodePort: nodePort},
-		{Name: "db", Kind: "StatefulSet", Replicas: 2, ClusterIP: dbAddress},
+		{Name: "web", Kind: "Deployment", Replicas: 3, ClusterIPs: l.Families(webAddress)},
+		catalog,
+		{Name: "db", Kind: "StatefulSet", Replicas: 2, ClusterIPs: l.Families(dbAddress)},
 		{Name: "edge", Kind: "DaemonSet", HostPort: hostPort},
-		{Name: "buyer", Kind: "Deployment", Replicas: 3, Flows: []string{
-			flow(wire.AllowIngress, webAddress, wire.Port),
-			flow(wire.Held, webAddress, wire.Port),
-			flow(wire.Stateful, dbAddress, wire.Port),
-			flow(wire.Outside, lab.OutsideAddress, wire.Port),
-			flow(wire.DNS, lab.DNSAddress, 53),
-		}},
-		{Name: "stranger", Kind: "Deployment", Replicas: 3, Flows: []string{
-			flow(wire.AllowOpen, catalogAddress, wire.Port),
-			flow(wire.DenyIngress, webAddress, wire.Port),
-		}},
-		{Name: "kiosk", Kind: "Deployment", Replicas: 3, Flows: []string{
-			flow(wire.AllowEgress, webAddress, wire.Port),
-			flow(wire.DenyEgress, catalogAddress, wire.Port),
-		}},
+		{Name: "buyer", Kind: "Deployment", Replicas: 3, Flows: buyer},
+		{Name: "stranger", Kind: "Deployment", Replicas: 3, Flows: slices.Concat(
+			flows(l, wire.AllowOpen, catalogAddress, wire.Port),
+			flows(l, wire.DenyIngress, webAddress, wire.Port))},
+		{Name: "kiosk", Kind: "Deployment", Replicas: 3, Flows: slices.Concat(
+			flows(l, wire.AllowEgress, webAddress, wire.Port),
+			flows(l, wire.DenyEgress, catalogAddress, wire.Port))},
 	}
 }
 
-func flow(kind wire.Kind, address string, port int) string {
-	return fmt.Sprintf("%s=%s:%d", kind, address, port)
+// inFamilies returns the kind, and in a dual-stack lab its twin.
+func inFamilies(l *lab.Lab, kind wire.Kind) []wire.Kind {
+	return []wire.Kind{kind, kind.OverIPv6()}[:len(l.Families(lab.HubAddress))]
+}
+
+func kindsOf(l *lab.Lab) (all []wire.Kind) {
+	kinds := wire.Kinds()
+	if l.Routed() {
+		kinds = append(kinds, wire.RoutedKinds()...)
+	}
+	for _, kind := range kinds {
+		all = append(all, inFamilies(l, kind)...)
+	}
+	return all
+}
+
+// flows returns one for each family that the lab has.
+func flows(l *lab.Lab, kind wire.Kind, address string, port uint16) (specs []string) {
+	for i, twin := range l.Families(address) {
+		specs = append(specs, fmt.Sprintf("%s=%s", inFamilies(l, kind)[i], netip.AddrPortFrom(netip.MustParseAddr(twin), port)))
+	}
+	return specs
 }
 
 // shopManifest takes the directory, as nodes see it, in which clients write their records.
-func shopManifest(records string) (string, error) {
+func shopManifest(l *lab.Lab, records string) (string, error) {
 	parsed, err := template.New("shop").Parse(shopTemplate)
 	if err != nil {
 		return "", err
@@ -72,7 +99,7 @@ func shopManifest(records string) (string, error) {
 	var manifest strings.Builder
 	err = parsed.Execute(&manifest, map[string]any{
 		"Namespace": Namespace, "Image": lab.WitnessImage, "Port": wire.Port,
-		"Records": records, "Youth": youth, "Workloads": workloads(),
+		"Records": records, "Youth": youth, "Workloads": workloads(l),
 	})
 	return manifest.String(), err
 }

@@ -59,7 +59,8 @@ type Tally struct {
 	Counts
 	Kinds map[wire.Kind]Counts
 
-	unread error // why some records are missing
+	expected []wire.Kind // nil stands for wire.Kinds
+	unread   error       // why some records are missing
 }
 
 func (t *Tally) add(r wire.Record) {
@@ -74,12 +75,19 @@ func (t *Tally) add(r wire.Record) {
 	}
 }
 
+func (t Tally) kinds() []wire.Kind {
+	if t.expected == nil {
+		return wire.Kinds()
+	}
+	return t.expected
+}
+
 // String gives a line per kind, and then the summary.
 func (t Tally) String() string {
-	lines := []string{"kind             tried   lost  young  rewritten  passed  starved"}
-	for _, kind := range wire.Kinds() {
+	lines := []string{"kind               tried   lost  young  rewritten  passed  starved"}
+	for _, kind := range t.kinds() {
 		c := t.Kinds[kind]
-		lines = append(lines, fmt.Sprintf("%-14s %7d %6d %6d %10d %7d %8d",
+		lines = append(lines, fmt.Sprintf("%-16s %7d %6d %6d %10d %7d %8d",
 			kind, c.Allowed+c.Forbidden, c.Lost, c.LostYoung, c.Rewritten, c.Passed, c.Starved))
 	}
 	return strings.Join(append(lines, t.Summary()), "\n")
@@ -88,7 +96,7 @@ func (t Tally) String() string {
 // Err is nil only if every kind was tried, and none was lost between running pods, rewritten, or let through.
 func (t Tally) Err() error {
 	problems := []error{t.unread}
-	for _, kind := range wire.Kinds() {
+	for _, kind := range t.kinds() {
 		switch c := t.Kinds[kind]; {
 		case c.Allowed+c.Forbidden == 0:
 			problems = append(problems, fmt.Errorf("%s: never tried", kind))

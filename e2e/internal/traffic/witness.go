@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -32,36 +33,41 @@ type Witness struct {
 // The context bounds only the start. Call Stop before closing the lab.
 func Start(ctx context.Context, l *lab.Lab) (*Witness, error) {
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	w := &Witness{lab: l, cancel: cancel, ledger: &ledger{dir: filepath.Join(l.Dir, "traffic"), offsets: map[string]int64{}}}
+	w := &Witness{lab: l, cancel: cancel, ledger: &ledger{dir: filepath.Join(l.Dir, "traffic"), kinds: kindsOf(l), offsets: map[string]int64{}}}
 	w.background.Go(func() { w.births.watch(background, l.Client) })
 	w.background.Go(func() { w.drops.follow(background, l) })
-	if err := w.start(ctx); err != nil {
+	if err := w.start(ctx, background); err != nil {
 		w.halt()
 		return nil, fmt.Errorf("start the witness: %w", err)
 	}
 	return w, nil
 }
 
-func (w *Witness) start(ctx context.Context) error {
+func (w *Witness) start(ctx, background context.Context) error {
 	if err := os.Mkdir(w.ledger.dir, 0o755); err != nil {
 		return err
 	}
-	manifest, err := shopManifest(w.lab.NodePath(w.ledger.dir))
+	manifest, err := shopManifest(w.lab, w.lab.NodePath(w.ledger.dir))
 	if err != nil {
 		return err
 	}
-	if err := w.runOutside("server", "serve"); err != nil {
+	if err := w.run(w.lab.StartOutside, "outside-server", "serve"); err != nil {
 		return err
 	}
 	if err := w.lab.Apply(ctx, manifest); err != nil {
 		return err
 	}
-	probe := []string{"probe", w.ledger.dir, "outside", lab.OutsideAddress}
+	probe := []string{"probe", w.ledger.dir, "outside", strings.Join(w.lab.Families(lab.OutsideAddress), ",")}
 	for _, node := range w.lab.Nodes() {
-		probe = append(probe, flow(wire.NodePort, w.lab.Address(node), nodePort))
+		probe = append(probe, flows(w.lab, wire.NodePort, w.lab.Address(node), nodePort)...)
 	}
-	if err := w.runOutside("client", probe...); err != nil {
+	if err := w.run(w.lab.StartOutside, "outside-client", probe...); err != nil {
 		return err
+	}
+	if w.lab.Routed() {
+		if err := w.startFar(ctx, background); err != nil {
+			return err
+		}
 	}
 	if err := w.lab.AwaitWorkloads(ctx, Namespace); err != nil {
 		return err
@@ -69,8 +75,8 @@ func (w *Witness) start(ctx context.Context) error {
 	return w.AwaitSteady(ctx)
 }
 
-func (w *Witness) runOutside(role string, args ...string) error {
-	d, err := w.lab.StartOutside("outside-"+role, append([]string{w.lab.Kit.Programs["witness"]}, args...)...)
+func (w *Witness) run(start func(string, ...string) (*lab.Daemon, error), name string, args ...string) error {
+	d, err := start(name, append([]string{w.lab.Kit.Programs["witness"]}, args...)...)
 	if err == nil {
 		w.outside = append(w.outside, d)
 	}

@@ -10,6 +10,9 @@ hubble: {enabled: false}
 # It restarts systemd-sysctl, and nodes have no systemd.
 sysctlfix: {enabled: false}
 
+# What one agent has compiled, the others take. Nodes see the lab's cache at /mnt.
+extraHostPathMounts: [{name: clang, hostPath: /mnt/clang, hostPathType: DirectoryOrCreate, mountPath: /var/cache/clang}]
+
 # With no request, the agent gets the least share of cores that the whole cluster competes for.
 resources: {requests: {cpu: 200m}}
 

@@ -74,6 +74,8 @@ kind: Service
 metadata: {name: kube-dns, namespace: kube-system, labels: {k8s-app: kube-dns}}
 spec:
   clusterIP: $DNS_ADDRESS
+  clusterIPs: [$ADDRESSES]
+  ipFamilyPolicy: PreferDualStack
   selector: {k8s-app: kube-dns}
   ports:
     - {name: dns, port: 53, protocol: UDP}

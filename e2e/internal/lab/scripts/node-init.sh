@@ -2,7 +2,7 @@
 # PID 1 of a node: gives it its own view of the machine, then keeps its three services running.
 # The paths after CACHE are as the node sees them, with CACHE mounted on /mnt.
 set -euo pipefail
-name=$1 address=$2 cache=$3 dir=$4 programs=$5 kubeconfig=$6 pod_cidr=$7 proxy_mode=$8
+name=$1 addresses=$2 address=${2%,*} cache=$3 dir=$4 programs=$5 kubeconfig=$6 pod_cidr=$7 proxy_mode=$8
 
 mount_files() {
   mount --bind "$cache" /mnt
@@ -67,6 +67,7 @@ done
 cover kernel/random/boot_id kernel/random/uuid
 mount --make-rshared /
 sysctl -qw net.ipv4.ip_forward=1
+[[ $addresses != *:* ]] || sysctl -qw net.ipv6.conf.all.forwarding=1
 
 supervise containerd containerd --config "$dir/containerd.toml" &
 # A conntrack limit belongs to the whole machine, and a lower OOM score needs CAP_SYS_RESOURCE.
@@ -75,5 +76,5 @@ supervise kube-proxy "$programs/kube-proxy" --kubeconfig "$kubeconfig" --cluster
 for _ in {1..600}; do
   [[ -S /run/containerd/containerd.sock ]] || sleep 0.1
 done
-supervise kubelet "$programs/kubelet" --kubeconfig "$kubeconfig" --config "$dir/kubelet.yaml" --node-ip "$address" &
+supervise kubelet "$programs/kubelet" --kubeconfig "$kubeconfig" --config "$dir/kubelet.yaml" --node-ip "$addresses" &
 wait

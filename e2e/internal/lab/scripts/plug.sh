@@ -1,5 +1,5 @@
 #!/bin/bash
-# plug.sh NAME NAMESPACE ADDRESS GATEWAY: run in the hub, connects a namespace to the bridge.
+# plug.sh NAME NAMESPACE ADDRESS GATEWAY [IPV6_ADDRESS IPV6_GATEWAY]: run in the hub, connects a namespace to the bridge.
 set -euo pipefail
 name=$1 namespace=$2 address=$3 gateway=$4
 
@@ -12,4 +12,6 @@ link set lo up
 link set eth0 up
 address add $address/24 dev eth0
 route add default via $gateway
+${5:+address add $5/64 dev eth0 nodad}
+${5:+route add default via $6}
 END

@@ -1,7 +1,11 @@
 // Package wire is what the witness program and its reader agree on. It is apart so that the program stays small.
 package wire
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Port is where every witness server listens.
 const Port = 8080
@@ -24,18 +28,35 @@ const (
 	DNS          Kind = "dns"
 	DenyIngress  Kind = "deny-ingress"
 	DenyEgress   Kind = "deny-egress"
+
+	ToPods    Kind = "to-pods"    // from behind the router, to the pods' own addresses
+	ToService Kind = "to-service" // from there, to Service addresses that are announced
+	ToFar     Kind = "to-far"     // from a pod to there, with no masquerading
 )
 
-// Kinds lists them all.
+const ipv6Suffix = "/v6"
+
+// OverIPv6 returns the kind's twin, which is counted apart.
+func (k Kind) OverIPv6() Kind { return k + ipv6Suffix }
+
+// Base returns the kind without its family.
+func (k Kind) Base() Kind { return Kind(strings.TrimSuffix(string(k), ipv6Suffix)) }
+
+// RoutedKinds lists those that need a router.
+func RoutedKinds() []Kind { return []Kind{ToPods, ToService, ToFar} }
+
+// Kinds lists those that every lab has.
 func Kinds() []Kind {
 	return []Kind{AllowIngress, AllowEgress, AllowOpen, Stateful, Held, NodePort, Outside, DNS, DenyIngress, DenyEgress}
 }
 
 // Forbidden reports whether policy must stop this kind.
-func (k Kind) Forbidden() bool { return k == DenyIngress || k == DenyEgress }
+func (k Kind) Forbidden() bool { return k.Base() == DenyIngress || k.Base() == DenyEgress }
 
 // KeepsSource reports whether the server must see the client's own address.
-func (k Kind) KeepsSource() bool { return k != NodePort && k != Outside }
+func (k Kind) KeepsSource() bool {
+	return !slices.Contains([]Kind{NodePort, Outside, ToService}, k.Base())
+}
 
 // A Verdict is how one attempt ended.
 type Verdict string
