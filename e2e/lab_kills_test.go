@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"example.com/cni-migrate/e2e/internal/lab"
@@ -14,8 +15,11 @@ func TestLabSurvivesKillsAndRollsBack(t *testing.T) {
 	before, err := r.look(t.Context())
 	must(t, err)
 	command := r.start()
-	for _, moment := range []string{"[pin-address] waiting", "[install-cilium] Install", "[trial] waiting", "[walk n1] waiting", "[walk n2] verify"} {
+	for _, moment := range []string{"[pin-address] waiting", "[install-cilium] Install", "[trial] Prove", "[walk n1] waiting", "[walk n2] verify"} {
 		running := r.elsewhere().launch(command...).until(moment)
+		if strings.HasPrefix(moment, "[trial]") {
+			r.kubectl("wait", "node/n1", "--for=jsonpath={.metadata.labels.cni-migrate/plugin}=cilium", "--timeout=2m")
+		}
 		running.kill()
 		running.expect(-1)
 		command = []string{"resume"}

@@ -120,14 +120,19 @@ func (r realLab) look(ctx context.Context) (w labWorld, err error) {
 }
 
 // calicoOnHost matches Calico's names and ours, and routes into the old range.
-var calicoOnHost = regexp.MustCompile(`cali|nodeagent|cni-migrate|proto (bird|80)|^(route|address) .*10\.244\.`)
+var calicoOnHost = regexp.MustCompile(`cali|nodeagent|cni-migrate|proto (bird|80)|^(route|address) .*(10\.244\.|fd00:244:)`)
+
+var (
+	translation  = regexp.MustCompile(`\.cilium\.io: |\A(ciliumbgp\w+\.cilium\.io |secrets kube-system/bgp-).*: cni-migrate/`)
+	speakerLabel = regexp.MustCompile(`cni-migrate/bgp`)
+)
 
 func (r realLab) expectNothingLeft() {
 	r.t.Helper()
 	becomes(r.t, "what is left of Calico and of us", nil, func(ctx context.Context) ([]string, error) {
 		objects, err := picture.Take(ctx, r.Config)
-		// Cilium's own CRDs speak of Calico in their descriptions.
-		left := slices.DeleteFunc(objects.Mentions(leftovers), func(line string) bool { return strings.Contains(line, ".cilium.io: ") })
+		// Cilium's own CRDs speak of Calico in their descriptions. Translations stay, but not the label by which they took turns.
+		left := append(slices.DeleteFunc(objects.Mentions(leftovers), translation.MatchString), objects.Mentions(speakerLabel)...)
 		for _, node := range r.Nodes() {
 			lines, err := r.HostInventory(ctx, node)
 			if err != nil {

@@ -67,7 +67,7 @@ func TestSimBadInputChangesNothing(t *testing.T) {
 		{3, "check cidr-reused", s.start("--pod-cidr", "10.244.128.0/17")},
 		{3, "check cidr-overlap", s.start("--pod-cidr", "10.96.0.0/16")},
 		{3, "check cidr-too-small", s.start("--pod-cidr", "10.245.0.0/25")},
-		{3, "check dual-stack", s.start("--pod-cidr", "10.245.0.0/16", "--pod-cidr", "fd00::/104")},
+		{3, "check ip-families", s.start("--pod-cidr", "10.245.0.0/16", "--pod-cidr", "fd00::/104")},
 		{3, "routingMode (must be tunnel)", s.start("--set", "routingMode=native")},
 		{3, "kube-proxy-replacement", s.start("--set", "kubeProxyReplacement=true")},
 		{3, "check bridge-outlives-command", s.start("--switch", "per-node")},

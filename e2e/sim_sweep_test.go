@@ -22,9 +22,6 @@ var (
 	sweepShard = flag.String("sweep.shard", "1/1", "run only part K/N of the points")
 )
 
-// samplePerCommand is how many points of each command the sample holds.
-const samplePerCommand = 2
-
 // A point is one side of one write. The product follows each write to its journal at once with that
 // write's copy to the cluster. So a kill before a request is also one after the journal's write, and a
 // kill after a request is one before the journal's next.
@@ -158,6 +155,17 @@ func (s simulated) finish(target point, phase string) {
 
 func TestSimKillSweep(t *testing.T) {
 	t.Parallel()
+	sweep(t, simulate, regexp.MustCompile(""), 2)
+}
+
+// TestSimKillSweepWithBGP takes the steps that only a handover has, or that it changes.
+func TestSimKillSweepWithBGP(t *testing.T) {
+	t.Parallel()
+	sweep(t, simulatePeered, regexp.MustCompile(`bgp|switch|recreating`), 1)
+}
+
+// sweep kills the commands in the steps that match. Its sample holds that many points of each command.
+func sweep(t *testing.T, simulate func(*testing.T, int) simulated, inSteps *regexp.Regexp, sample int) {
 	var points []point
 	var initial, migrated, complete world
 	if !t.Run("unbroken", func(t *testing.T) {
@@ -174,10 +182,11 @@ func TestSimKillSweep(t *testing.T) {
 	}) {
 		return
 	}
-	chosen, steps := choosePoints(t, points)
+	points = slices.DeleteFunc(points, func(p point) bool { return !inSteps.MatchString(p.step) })
+	chosen, steps := choosePoints(t, points, sample)
 	var inexact atomic.Int32
 	t.Cleanup(func() {
-		fmt.Printf("kill sweep: %d points in %d steps; ran %d, and %d kills fell on the next write instead\n", len(points), steps, len(chosen), inexact.Load())
+		fmt.Printf("%s: %d points in %d steps; ran %d, and %d kills fell on the next write instead\n", t.Name(), len(points), steps, len(chosen), inexact.Load())
 	})
 	for _, target := range chosen {
 		t.Run(target.String(), func(t *testing.T) {
@@ -217,7 +226,7 @@ func TestSimKillSweep(t *testing.T) {
 	}
 }
 
-func choosePoints(t *testing.T, points []point) (chosen []point, steps int) {
+func choosePoints(t *testing.T, points []point, sample int) (chosen []point, steps int) {
 	random := rand.New(rand.NewPCG(*sweepSeed, 0))
 	shuffled := slices.Clone(points)
 	random.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
@@ -228,7 +237,7 @@ func choosePoints(t *testing.T, points []point) (chosen []point, steps int) {
 	for _, p := range shuffled {
 		perStep[p.command+p.step]++
 		perCommand[p.command]++
-		if *sweepScope == "steps" && perStep[p.command+p.step] == 1 || *sweepScope == "sample" && perCommand[p.command] <= samplePerCommand {
+		if *sweepScope == "steps" && perStep[p.command+p.step] == 1 || *sweepScope == "sample" && perCommand[p.command] <= sample {
 			chosen = append(chosen, p)
 		}
 	}

@@ -124,8 +124,12 @@ func (r *run) recheck(inv *inventory.Inventory) error {
 	if err != nil {
 		return err
 	}
+	setup, err := r.source.BGP.Read(inv)
+	if err != nil {
+		return err
+	}
 	checks := slices.DeleteFunc(r.checks(), func(c check.Check) bool { return !c.BeforeCleanup })
-	return Proposal{Findings: check.Run(checks, check.Input{Inventory: inv, Plan: r.Plan, Policy: translation})}.Refusal()
+	return Proposal{Findings: check.Run(checks, check.Input{Inventory: inv, Plan: r.Plan, Policy: translation, BGP: &setup})}.Refusal()
 }
 
 // moveStragglers is for a node that joined since the walk, and started a pod before its switch was on.

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/looplab/fsm"
@@ -21,7 +22,7 @@ func Procedures(known []providers.Provider, request Request) ([]manual.Procedure
 	}
 	procedures := make([]manual.Procedure, len(setups))
 	for i, p := range setups {
-		p.From.Plugin, p.To.Plugin, p.Switch = request.From, request.To, request.Switch
+		p.From.Plugin, p.To.Plugin, p.Switch = request.From, request.To, cmp.Or(request.Switch, plan.SwitchAll)
 		path, err := newPath(known, nil, &p)
 		if err == nil {
 			procedures[i], err = path.describe()

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/drain"
 	"example.com/cni-migrate/internal/host"
@@ -30,6 +31,8 @@ type move struct {
 	// arriving is the network that the node goes to.
 	arriving plan.Network
 	drainer  *drain.Drainer
+	// sessions are the cluster's with routers, as they were when the node was taken.
+	sessions bgp.Setup
 }
 
 // nodeStep is one line of the per-node table. A step with no state runs in that of the step before.
@@ -37,7 +40,9 @@ type nodeStep struct {
 	name, summary string
 	state         string
 	edits         []edit
-	do            func(context.Context) error
+	// proves is true for a step whose failure says that the new network does not work on the node.
+	proves bool
+	do     func(context.Context) error
 }
 
 func (m *move) table() []nodeStep {
@@ -52,11 +57,18 @@ func (m *move) table() []nodeStep {
 			summary: "Evict the pods that hold an old address and can start elsewhere, within their budgets"}},
 		m.providerSteps(providers.Relabel),
 		[]nodeStep{
-			{name: "relabel", state: nodeSwitching, edits: []edit{label(m.arriving.Plugin)}, do: m.awaitSwitch,
+			{name: "relabel", state: nodeSwitching, edits: append(withBGP(m.run, hold(true)), label(m.arriving.Plugin)), do: m.awaitSwitch,
 				summary: "Label the node, and wait until its helper has set the switch"},
-			{name: "recreate", state: nodeRecreating, do: func(ctx context.Context) error { return m.drainer.Residents(ctx) },
+		},
+		withBGP(m.run,
+			nodeStep{name: "clear", do: func(ctx context.Context) error { return m.drainer.Residents(ctx) },
+				summary: "Evict the pods that stay despite the cordon, while they still have their routes; a taint holds their successors back"},
+			nodeStep{name: "hand-over-bgp", do: m.handOver, proves: true,
+				summary: "End one plugin's BGP sessions, start the other's, and wait until they are established and announce"}),
+		[]nodeStep{
+			{name: "recreate", state: nodeRecreating, edits: []edit{hold(false)}, do: func(ctx context.Context) error { return m.drainer.Residents(ctx) },
 				summary: "Recreate DaemonSet pods, static pods and those that tolerate the cordon"},
-			{name: "verify", state: nodeVerifying, do: m.verify,
+			{name: "verify", state: nodeVerifying, do: m.verify, proves: true,
 				summary: "Start a probe, and prove its paths and its policy with real traffic"},
 			{name: "uncordon", state: nodeSettling, edits: []edit{uncordon}, do: m.settle,
 				summary: "Uncordon, recreate the pods that fit only here, and wait until all replacements are Ready"},
@@ -119,7 +131,7 @@ func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool) error 
 	if markErr := t.become(ctx, nodeFailed); markErr != nil {
 		log.Debug().Err(markErr).Msg("could not mark the node as failed")
 	}
-	if failed.state != nodeVerifying || back || r.Plan.OnFailure != plan.RollbackNode {
+	if !failed.proves || back || r.Plan.OnFailure != plan.RollbackNode {
 		return err
 	}
 	log.Warn().Msgf("rolling the node back: %s", err)
@@ -176,8 +188,15 @@ func (m *move) recheck(ctx context.Context) error {
 			return fmt.Errorf("something has undone step %s; stop whatever reverts it", step.Name)
 		}
 	}
-	if m.back {
-		return nil
+	var err error
+	switch {
+	case m.Plan.BGP && m.back:
+		m.sessions, err = m.readBGP(ctx, false)
+	case m.Plan.BGP:
+		m.sessions, err = m.syncBGP(ctx, true)
+	}
+	if err != nil || m.back {
+		return err
 	}
 	return m.refreshPolicies(ctx)
 }

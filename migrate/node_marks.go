@@ -41,7 +41,26 @@ func cordon(node *corev1.Node, patch *kube.NodePatch) {
 	}
 }
 
+// hold keeps off a node those DaemonSets' pods that a cordon does not, or ends that.
+func hold(held bool) edit {
+	return func(node *corev1.Node, patch *kube.NodePatch) {
+		taints := slices.DeleteFunc(append([]corev1.Taint{}, node.Spec.Taints...), func(t corev1.Taint) bool { return t.Key == mark.Handover })
+		if held {
+			taints = append(taints, corev1.Taint{Key: mark.Handover, Effect: corev1.TaintEffectNoSchedule})
+		}
+		if len(taints) != len(node.Spec.Taints) {
+			patch.Spec.Taints = &taints
+		}
+	}
+}
+
+// speaker names the plugin that holds the node's BGP sessions.
+func speaker(plugin string) edit {
+	return func(_ *corev1.Node, patch *kube.NodePatch) { patch.Metadata.Labels[mark.Speaker] = &plugin }
+}
+
 func uncordon(node *corev1.Node, patch *kube.NodePatch) {
+	hold(false)(node, patch)
 	if ourCordon(node) {
 		patch.Spec.Unschedulable, patch.Metadata.Annotations[mark.Cordoned] = new(false), nil
 	}
@@ -136,8 +155,10 @@ func (r *run) unmark(ctx context.Context, node *corev1.Node) error {
 				patch.Metadata.Annotations[key] = nil
 			}
 		}
-		if node.Labels[mark.Plugin] != "" {
-			label("")(node, patch)
+		for _, key := range []string{mark.Plugin, mark.Speaker} {
+			if node.Labels[key] != "" {
+				patch.Metadata.Labels[key] = nil
+			}
 		}
 		return nil
 	}))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/kube"
@@ -37,6 +38,10 @@ type Proposal struct {
 	Deletes []string `json:"deletes,omitempty"`
 	// Policies says what becomes of each rule.
 	Policies *policy.Report `json:"policies,omitempty"`
+	// BGP says what the routers must accept, and what will differ for them.
+	BGP bgp.Report `json:"bgp,omitzero"`
+	// Routed are the families in which the outside sees the pods' own addresses.
+	Routed []plan.Family `json:"routed,omitempty"`
 	// Advice is what the installer asks of the user.
 	Advice manual.Advice `json:"advice,omitzero"`
 	// Next is the command to run after a plan.
@@ -66,9 +71,18 @@ func (p Proposal) Facts() []manual.Fact {
 	add("To", p.To)
 	add("Pod ranges", cmp.Or(old, "none")+" today, "+fresh+" afterwards")
 	if p.KubeProxy != "" {
+		outside := "the outside goes on seeing the nodes' addresses"
+		if len(p.Routed) > 0 {
+			outside = "so does the outside, in " + strings.Trim(fmt.Sprint(p.Routed), "[]") + ": routed pods are never masqueraded"
+		}
 		add("Firewall", "pods and nodes see the source range "+fresh+" as well as "+cmp.Or(old, "the old one")+", and after cleanup only the first",
-			"the outside goes on seeing the nodes' addresses", fmt.Sprintf("open UDP %d and TCP 4240 between all nodes", p.TunnelPort))
+			outside, fmt.Sprintf("open UDP %d and TCP 4240 between all nodes", p.TunnelPort))
 	}
+	var prefixes []string
+	for _, prefix := range p.BGP.Prefixes {
+		prefixes = append(prefixes, prefix.String())
+	}
+	add("Routers must accept", prefixes...)
 	const listed = 20
 	add("Nodes, in order", strings.Join(p.Nodes[:min(len(p.Nodes), listed)], ", "))
 	if len(p.Nodes) > listed {

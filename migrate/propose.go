@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/inventory"
@@ -22,8 +23,9 @@ import (
 type Request struct {
 	From, To string
 	// PodCIDRs is the new range. If empty, a free one is chosen.
-	PodCIDRs  []netip.Prefix
-	Install   providers.Install
+	PodCIDRs []netip.Prefix
+	Install  providers.Install
+	// Switch, if empty, is chosen: all, unless BGP is handed over.
 	Switch    plan.Switch
 	OnFailure plan.OnFailure
 	// Files, if set, stand in for the cluster. InspectNodes has a plan ask the nodes, through short-lived pods.
@@ -39,6 +41,7 @@ type draft struct {
 	request   Request
 	inventory *inventory.Inventory
 	policies  policy.Translation
+	sessions  bgp.Setup
 	// loaded is the target's package, or nil.
 	loaded []byte
 }
@@ -82,7 +85,7 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Proposal, error) {
 func (e *Engine) newDraft(ctx context.Context, request Request) (*draft, error) {
 	path, err := newPath(e.Providers, e.Cluster, &plan.Plan{
 		From: plan.Network{Plugin: request.From}, To: plan.Network{Plugin: request.To},
-		Switch: request.Switch, OnFailure: request.OnFailure, Window: cmp.Or(request.Window, "1"),
+		Switch: cmp.Or(request.Switch, plan.SwitchAll), OnFailure: request.OnFailure, Window: cmp.Or(request.Window, "1"),
 		BridgeImage: request.BridgeImage, Waivers: request.Waivers,
 	})
 	if err != nil {
@@ -116,7 +119,14 @@ func (d *draft) propose() (Proposal, error) {
 	if err := d.source.Propose(in, nil); err != nil {
 		return Proposal{}, err
 	}
-	if err := d.chooseRange(in); err != nil {
+	var err error
+	if d.sessions, err = d.source.BGP.Read(d.inventory); err != nil {
+		return Proposal{}, err
+	}
+	if d.Plan.BGP = len(d.sessions.Groups) > 0; d.Plan.BGP && d.request.Switch == "" {
+		d.Plan.Switch = plan.SwitchPerNode
+	}
+	if err := d.chooseRanges(in); err != nil {
 		return Proposal{}, err
 	}
 	if err := d.target.Propose(in, d.loaded); err != nil {
@@ -126,30 +136,31 @@ func (d *draft) propose() (Proposal, error) {
 	if err := d.source.Propose(in, nil); err != nil {
 		return Proposal{}, err
 	}
-	var err error
 	if d.path, err = newPath(d.known, d.Cluster, d.Plan); err != nil {
 		return Proposal{}, err
 	}
 	if d.policies, err = d.translate(d.inventory); err != nil {
 		return Proposal{}, err
 	}
-	in.Policy = d.policies
+	in.Policy, in.BGP = d.policies, &d.sessions
 	proposal := d.proposal("Move every pod from "+d.request.From+" to "+d.request.To, (&run{path: d.path}).migrateTable())
 	proposal.Findings = check.Run(d.checks(), in)
 	proposal.Nodes = plannedOrder(d.inventory, d.Plan.From)
 	proposal.Pools, proposal.TunnelPort, proposal.Advice = d.Plan.From.Pools, d.Plan.To.TunnelPort, d.advice()
 	proposal.Policies = new(d.policies.Report())
+	proposal.BGP, proposal.Routed = d.sessions.Reported(d.Plan.To), d.Plan.To.Routed
 	proposal.KubeProxy = cmp.Or(d.inventory.KubeProxy().Mode, "unknown")
 	return proposal, nil
 }
 
-func (d *draft) chooseRange(in check.Input) error {
-	to := &d.Plan.To
-	to.NodeBits, to.CIDRs = plan.NodeBits(in.MaxPods()), d.request.PodCIDRs
-	if len(to.CIDRs) > 0 {
-		return nil
+// chooseRanges finds one for each family that the user gave none for.
+func (d *draft) chooseRanges(in check.Input) error {
+	from, to := d.Plan.From, &d.Plan.To
+	to.NodeBits, to.CIDRs = plan.NodeBits(in.MaxPods()), slices.Clone(d.request.PodCIDRs)
+	if from.Has(plan.IPv6) || to.Has(plan.IPv6) {
+		to.NodeBits6 = 128 - (32 - to.NodeBits)
 	}
-	taken := slices.Clone(d.Plan.From.CIDRs)
+	taken := slices.Clone(from.CIDRs)
 	for _, claim := range in.Claims() {
 		taken = append(taken, claim.Range)
 	}
@@ -157,14 +168,26 @@ func (d *draft) chooseRange(in check.Input) error {
 	if err != nil {
 		return err
 	}
-	// Best is a range that every rule treats as it does the old one.
-	free, found := plan.FreeRange(append(policies.Elsewhere().Prefixes(), taken...), len(in.Inventory.Nodes), to.NodeBits)
-	if !found {
-		free, found = plan.FreeRange(taken, len(in.Inventory.Nodes), to.NodeBits)
+	for _, family := range []plan.Family{plan.IPv4, plan.IPv6} {
+		if to.Has(family) || family == plan.IPv6 && !from.Has(family) {
+			continue
+		}
+		find := func(taken []netip.Prefix) (netip.Prefix, bool) {
+			if family == plan.IPv6 {
+				return plan.FreeRange6(taken, to.NodeBits6)
+			}
+			return plan.FreeRange(taken, len(in.Inventory.Nodes), to.NodeBits)
+		}
+		// Best is a range that every rule treats as it does the old one.
+		free, found := find(append(policies.Elsewhere().Prefixes(), taken...))
+		if !found {
+			free, found = find(taken)
+		}
+		if !found {
+			return fault.Refused("found no free private %s range for the new pods; give one with --pod-cidr", family)
+		}
+		to.CIDRs = append(to.CIDRs, free)
 	}
-	if !found {
-		return fault.Refused("found no free private range for the new pods; give one with --pod-cidr")
-	}
-	to.CIDRs = []netip.Prefix{free}
+	slices.SortStableFunc(to.CIDRs, func(a, b netip.Prefix) int { return cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()) })
 	return nil
 }

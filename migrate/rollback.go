@@ -108,11 +108,18 @@ func (r *run) returnNodesTable() []providers.Step {
 }
 
 func (r *run) switchBack() providers.Step {
+	summary := "Give new pods the old plugin again, on every node"
+	if r.Plan.BGP {
+		summary = "Give nodes that join the old plugin again; the others keep theirs until their turn"
+	}
 	return providers.Step{
-		Name: "switch-back", Summary: "Give new pods the old plugin again, on every node",
+		Name: "switch-back", Summary: summary,
 		Do: func(ctx context.Context) error {
 			if err := r.bridgeBack(ctx); err != nil {
 				return err
+			}
+			if r.Plan.BGP {
+				return r.changeDefault(ctx, r.Plan.From.Plugin)
 			}
 			// Labels go first: a node without one follows the default, so each switches exactly once.
 			if err := kube.Each(ctx, r.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
@@ -144,5 +151,5 @@ func (r *run) walkBack() providers.Step {
 }
 
 func (r *run) unreturned(node *corev1.Node) bool {
-	return unfinished(node) || host.Wanted(node, r.record.Default) != r.Plan.From.Plugin || r.holdsPods(node, r.Plan.To)
+	return unfinished(node) || host.Wanted(node, r.record.Default) != r.Plan.From.Plugin || r.holdsPods(node, r.Plan.To) || !r.speaks(r.Plan.From.Plugin, node)
 }

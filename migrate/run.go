@@ -43,6 +43,8 @@ type run struct {
 	carrier          carrier
 	// anchoring keeps nodes that move side by side from each starting anchors.
 	anchoring sync.Mutex
+	// speaking lets one node or step at a time at the BGP sessions.
+	speaking sync.Mutex
 }
 
 func (e *Engine) runnerLease() state.Lease {

@@ -25,7 +25,12 @@ func (r *run) removeHelpers() providers.Step {
 func (r *run) switchAll() providers.Step {
 	return providers.Step{
 		Name: "switch", Summary: "Give new pods the new plugin, on every node",
-		Do: func(ctx context.Context) error { return r.setDefault(ctx, r.Plan.To.Plugin) },
+		Do: func(ctx context.Context) error {
+			if r.Plan.BGP {
+				return r.changeDefault(ctx, r.Plan.To.Plugin)
+			}
+			return r.setDefault(ctx, r.Plan.To.Plugin)
+		},
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 // The steps that other code asks about. Stored records hold every step's name, so none may change.
 const (
 	stepCarryPolicies = "carry-policies"
+	stepShareBGP      = "share-bgp"
 	stepStartBridge   = "start-bridge"
 	stepStartProbes   = "start-probes"
 	stepTrial         = "trial"
@@ -39,7 +40,8 @@ func (r *run) migrateTable() []stage {
 	return []stage{
 		{state.Preparing, slices.Concat(
 			r.at(providers.MakeRoom), r.at(providers.Deploy),
-			[]providers.Step{r.carryPolicies(), r.startHelpers(), r.startBridge(), r.startProbes(), r.trial()},
+			[]providers.Step{r.carryPolicies()}, withBGP(r, r.shareBGP()),
+			[]providers.Step{r.startHelpers(), r.startBridge(), r.startProbes(), r.trial()},
 			r.at(providers.Prove))},
 		{state.Moving, slices.Concat(move, []providers.Step{r.stopProbes()}, r.at(providers.Release))},
 	}
@@ -47,8 +49,8 @@ func (r *run) migrateTable() []stage {
 
 func (r *run) cleanupTable() []stage {
 	return []stage{{state.Cleaning, slices.Concat(
-		[]providers.Step{r.carryPoliciesLast()},
-		r.at(providers.Promote),
+		[]providers.Step{r.carryPoliciesLast()}, withBGP(r, r.keepBGP()),
+		r.at(providers.Promote), withBGP(r, r.checkBGP()),
 		[]providers.Step{r.moveStragglers(), r.stopBridge(), r.removeHelpers()},
 		r.at(providers.Remove),
 		[]providers.Step{r.verifyAll(), r.forget()})}}

@@ -4,14 +4,16 @@ import (
 	"context"
 	"encoding/json"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/policy"
 )
 
-// Translation is a cluster's network policy as the target must have it.
+// Translation is a cluster's network policy and BGP as the target must have it.
 type Translation struct {
 	policy.Report
+	BGP bgp.Report `json:"bgp,omitzero"`
 	// Objects are empty if any rule is refused or invalid: a part of them would open holes.
 	Objects []json.RawMessage `json:"objects"`
 	// Verdicts are the source's and the target's on the flow that was asked about.
@@ -20,7 +22,7 @@ type Translation struct {
 	Err error `json:"-"`
 }
 
-// Translate carries the policies over on paper. flow, unless it is empty, is a sender, a receiver and a port to judge.
+// Translate carries the policies and the BGP peers over on paper. flow, unless it is empty, is a sender, a receiver and a port to judge.
 func (e *Engine) Translate(ctx context.Context, request Request, flow []string) (Translation, error) {
 	d, err := e.newDraft(ctx, request)
 	if err != nil {
@@ -29,13 +31,17 @@ func (e *Engine) Translate(ctx context.Context, request Request, flow []string) 
 	if _, err := d.propose(); err != nil {
 		return Translation{}, err
 	}
-	result := Translation{Report: d.policies.Report(), Objects: []json.RawMessage{}, Err: d.policies.Err()}
+	result := Translation{Report: d.policies.Report(), Objects: []json.RawMessage{}, BGP: d.sessions.Reported(d.Plan.To), Err: d.policies.Err()}
+	// A flow's verdict does not depend on BGP.
+	if result.Err == nil && len(flow) == 0 {
+		result.Err = d.sessions.Err()
+	}
 	if d.inventory.Files != nil {
 		result.Skipped = append(result.Skipped, d.inventory.Files.Notes...)
 	}
 	objects, name := d.target.Policies.Write(d.policies)
 	if result.Err == nil {
-		result.Objects = objects
+		result.Objects = append(objects, d.target.BGP.Write(d.sessions)...)
 	}
 	if len(flow) > 0 {
 		parsed, err := d.policies.ParseFlow(flow[0], flow[1], flow[2])

@@ -39,7 +39,7 @@ func (r *run) walk(name string) providers.Step {
 
 // unmigrated goes by the addresses of the node's pods, whatever its label says.
 func (r *run) unmigrated(node *corev1.Node) bool {
-	return unfinished(node) || host.Wanted(node, r.record.Default) != r.Plan.To.Plugin || r.holdsPods(node, r.Plan.From)
+	return unfinished(node) || host.Wanted(node, r.record.Default) != r.Plan.To.Plugin || r.holdsPods(node, r.Plan.From) || !r.speaks(r.Plan.To.Plugin, node)
 }
 
 func (r *run) candidates(due func(*corev1.Node) bool) []candidate {

@@ -70,6 +70,7 @@ type Part struct {
 	Cleanup []Step
 
 	Policies Policies
+	BGP      BGP
 	Bridge   Bridge
 	// Handover returns the settings that a target's owner must keep from now on.
 	Handover func(context.Context) (string, error)

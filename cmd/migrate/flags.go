@@ -55,7 +55,7 @@ func allFlags(hidden bool) []cli.Flag {
 		text("chart-version", "", "the chart's `VERSION`"),
 		list("values", "a `FILE` of values for the chart"),
 		list("set", "a value for the chart, as `KEY=VALUE`"),
-		text("switch", string(plan.SwitchAll), "when new pods get the new plugin (`all|per-node`): on all nodes at once, or on each as it moves"),
+		text("switch", "", "when new pods get the new plugin (`all|per-node`): on all nodes at once, or on each as it moves (default: all, but per-node where BGP is handed over)"),
 		text("on-failure", string(plan.Stop), "`stop|rollback-node` when a node fails verification"),
 
 		text("max-unavailable", "", "move up to `N|N%` nodes at once (default: 1)"),
@@ -123,7 +123,7 @@ func (l line) list(name string) []string {
 }
 
 func (l line) oneOf(name string, allowed ...string) error {
-	if value := l.text(name); !slices.Contains(allowed, value) {
+	if value := l.text(name); l.side(name).IsSet(name) && !slices.Contains(allowed, value) {
 		return fault.Usage("--%s cannot be %q; pass %s", name, value, strings.Join(allowed, " or "))
 	}
 	return nil
@@ -231,7 +231,7 @@ func (o options) repeat(command string, ranges []string) string {
 	add("--kubeconfig", "", o.kubeconfig)
 	add("--context", "", o.context)
 	add("--pod-cidr", "", ranges...)
-	add("--switch", string(plan.SwitchAll), string(r.Switch))
+	add("--switch", "", string(r.Switch))
 	add("--on-failure", string(plan.Stop), string(r.OnFailure))
 	add("--max-unavailable", "", string(r.Window))
 	add("--stop-after", "0", strconv.Itoa(r.StopAfter))

@@ -11,6 +11,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/policy"
 	"example.com/cni-migrate/migrate"
 )
@@ -36,6 +37,7 @@ func runTranslate(ctx context.Context, s session, engine *migrate.Engine) error 
 			return
 		}
 		writeLines(s.err, reportLines(result.Report, len(result.Rules))...)
+		writeLines(s.err, bgpLines(result.BGP)...)
 		err = writeObjects(s.out, result)
 	})
 	return cmp.Or(result.Err, err)
@@ -43,7 +45,7 @@ func runTranslate(ctx context.Context, s session, engine *migrate.Engine) error 
 
 func writeObjects(w io.Writer, result migrate.Translation) error {
 	var text bytes.Buffer
-	for _, assumption := range result.Assumptions {
+	for _, assumption := range slices.Concat(result.Assumptions, result.BGP.Assumptions) {
 		text.WriteString("# Assumed: " + printable(assumption) + ".\n")
 	}
 	for _, object := range result.Objects {
@@ -80,6 +82,26 @@ func reportLines(report policy.Report, most int) []string {
 		lines = append(lines, fmt.Sprintf("  and %d more, which \"migrate translate\" lists", more))
 	}
 	return slices.Concat([]string{"Policy rules: " + report.Summary() + "."}, lines, remarks(report))
+}
+
+func bgpLines(report bgp.Report) []string {
+	var lines []string
+	for _, refusal := range report.Refused {
+		lines = append(lines, "  refused\t"+refusal.Object+": "+refusal.Reason+"; "+refusal.Remedy)
+	}
+	for _, note := range report.Notes {
+		lines = append(lines, "  note\t"+note.Object+": "+note.Reason)
+	}
+	for _, prefix := range report.Prefixes {
+		lines = append(lines, "  The routers must accept "+prefix.String()+".")
+	}
+	for _, assumption := range report.Assumptions {
+		lines = append(lines, "  Assumed: "+assumption+".")
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return append([]string{fmt.Sprintf("BGP: %d refused.", len(report.Refused))}, lines...)
 }
 
 func remarks(report policy.Report) []string {

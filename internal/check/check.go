@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/policy"
@@ -34,6 +35,8 @@ type Input struct {
 	Plan *plan.Plan
 	// Policy is the translation of the old plugin's policies.
 	Policy policy.Translation
+	// BGP is what the old plugin says to routers.
+	BGP *bgp.Setup
 	// Runner is the pod that the command itself runs in, or nil.
 	Runner *corev1.Pod
 }
@@ -148,5 +151,5 @@ func Blocking(findings []Finding) []Finding {
 
 // General returns the checks that hold whatever the plugins are.
 func General() []Check {
-	return slices.Concat(Policies(), clusterChecks(), rangeChecks(), hostChecks(), workloadChecks(), budgetChecks(), webhookChecks())
+	return slices.Concat(Policies(), clusterChecks(), rangeChecks(), bgpChecks(), hostChecks(), workloadChecks(), budgetChecks(), webhookChecks())
 }

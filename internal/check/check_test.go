@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"encoding/json"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/checktest"
 	"example.com/cni-migrate/internal/host"
@@ -35,6 +37,33 @@ func maxPods(n string) change {
 
 func newRange(cidr string) change {
 	return func(in check.Input) { in.Plan.To.CIDRs = checktest.Ranges(cidr) }
+}
+
+func oldRanges(cidrs ...string) change {
+	return func(in check.Input) { in.Plan.From.CIDRs = checktest.Ranges(cidrs...) }
+}
+
+func routed(in check.Input) { in.Plan.From.Routed = []plan.Family{plan.IPv4} }
+
+// peered gives n2 a router, and no mesh.
+func peered(in check.Input) {
+	peers := []bgp.Peer{{Name: "r", Address: netip.MustParseAddrPort("192.0.2.254:179"),
+		Announce: []bgp.Announcement{{Of: bgp.Pods}, {Of: bgp.ClusterIP, Range: netip.MustParsePrefix("10.96.0.0/16")}}}}
+	in.Plan.BGP, *in.BGP = true, bgp.Setup{Groups: []bgp.Group{{Peers: peers}}, Nodes: []bgp.Node{{Name: "n2", Peers: peers}}, RoutesFromPeers: true}
+}
+
+func learned(route string) change {
+	return checktest.OnHost(func(facts *host.Facts) { facts.Learned = []string{route} })
+}
+
+func gateway(address string) change {
+	return checktest.OnHost(func(facts *host.Facts) { facts.Gateways = []string{address} })
+}
+
+func tolerates(key string) change {
+	return func(in check.Input) {
+		in.Pods[0].Spec.Tolerations = []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
+	}
 }
 
 func service(spec string) change {
@@ -148,7 +177,19 @@ func TestGeneralChecks(t *testing.T) {
 		checktest.Trips("windows-nodes", "n1", nodeLabel(corev1.LabelOSStable, "windows"), nodeLabel(corev1.LabelOSStable, "linux")),
 		checktest.Trips("unhealthy-nodes", "n1", func(in check.Input) { in.Inventory.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, cordoned),
 		checktest.Trips("full-nodes", "n1", maxPods("6"), maxPods("7")),
-		checktest.Trips("dual-stack", "default/kubernetes", service("{ipFamilies: [IPv4, IPv6]}"), service("{clusterIP: None, ipFamilies: [IPv4, IPv6]}")),
+		checktest.Trips("ip-families", "default/kubernetes", service("{ipFamilies: [IPv4, IPv6]}"), service("{clusterIP: None, ipFamilies: [IPv4, IPv6]}")),
+		checktest.Trips("ip-families", "fd00:1::/64", oldRanges("fd00:1::/64"), oldRanges("10.244.0.0/16", "fd00:1::/64")),
+		checktest.Trips("ip-families", "fd00:2::/104", newRange("fd00:2::/104"), both(newRange("fd00:2::/104"), oldRanges("10.244.0.0/16", "fd00:1::/64"))),
+		checktest.Trips("cidr-not-public", "10.245.0.0/16", both(routed, oldRanges("198.51.100.0/24")), both(routed, oldRanges("100.64.0.0/16"))),
+		checktest.Trips("bgp-refused", "r", func(in check.Input) { in.BGP.Refuse("r", "", "") }, func(in check.Input) { in.BGP.Note("r", "") }),
+		checktest.Trips("bgp-refused", "192.0.2.254 (r)", both(peered, func(in check.Input) { in.Plan.BGP = false }), peered),
+		checktest.Trips("bgp-switch-all", "--switch all", peered, both(peered, func(in check.Input) { in.Plan.Switch = plan.SwitchPerNode })),
+		checktest.Trips("bgp-interruption", "r", func(in check.Input) { in.BGP.Interruptions = []bgp.Remark{{Object: "r"}} }, peered),
+		checktest.Trips("bgp-learned-routes", "n2", both(peered, learned("default")), both(peered, learned("10.96.0.7"))),
+		checktest.Trips("bgp-gateway", "n2", both(peered, gateway("192.0.2.253")), both(peered, gateway("192.0.2.254"))),
+		checktest.Trips("bgp-prefixes", "10.245.0.0/16, new, as a /24 from each node", peered, both(peered, func(in check.Input) { in.BGP.Groups[0].Peers[0].Announce = nil })),
+		checktest.Trips("bgp-differences", "r", both(peered, func(in check.Input) { in.BGP.Note("r", "") }), func(in check.Input) { in.BGP.Note("r", "") }),
+		checktest.Trips("bgp-residents", "shop/web", both(peered, tolerates("")), both(peered, tolerates(corev1.TaintNodeUnschedulable))),
 		checktest.Trips("multus", "x/z", daemonSet("example/multus-cni:v4"), daemonSet("example/multi:v4")),
 		checktest.Trips("kube-proxy-ipvs", "kube-system/kube-proxy", proxyMode("ipvs"), proxyMode("nftables")),
 		checktest.Trips("kube-proxy-ipvs", "n2", onHost(func(f *host.Facts) { f.Links = []string{"kube-ipvs0"} }), onHost(func(f *host.Facts) { f.Links = []string{"kube-bridge"} })),

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -68,10 +69,10 @@ func clusterChecks() []Check {
 		Remedy:  "move six pods off each or raise the kubelet's maxPods",
 		Find:    fullNodes,
 	}, {
-		Name: "dual-stack", Severity: Block, Needs: Needs{inventory.Services, inventory.Pods},
-		Message: "IPv6 is in use, and moved pods would lose it",
-		Remedy:  "only IPv4 clusters are supported",
-		Find:    ipv6Users,
+		Name: "ip-families", Severity: Block, Needs: Needs{inventory.Services, inventory.Pods},
+		Message: "the old pods and the new would not have the same address families",
+		Remedy:  "pods must have IPv4, alone or with IPv6; give --pod-cidr only for a family that has a pool",
+		Find:    unmatchedFamilies,
 	}, {
 		Name: "multus", Severity: Block, Needs: Needs{inventory.DaemonSets},
 		Message: "Multus would go on delegating to the old plugin",
@@ -122,7 +123,11 @@ func clusterChecks() []Check {
 		Message: "pods keep starting on the old network, and while no migrate command runs, policy on the new one treats them as strangers",
 		Remedy:  "run the bridge in the cluster with --image REF",
 		Find: func(in Input) []Hit {
-			return When(in.Plan.Switch == plan.SwitchPerNode && in.Plan.BridgeImage == "", "--switch per-node")
+			hits := When(in.Plan.Switch == plan.SwitchPerNode && in.Plan.BridgeImage == "", "--switch per-node")
+			if in.Plan.BGP {
+				return Because("a BGP handover switches the nodes one by one", hits)
+			}
+			return hits
 		},
 	}, {
 		Name: BrokenPaths, Severity: Block, Waivable: true,
@@ -149,11 +154,16 @@ func fullNodes(in Input) []Hit {
 	})
 }
 
-func ipv6Users(in Input) []Hit {
-	var found []Hit
-	for _, cidr := range slices.Concat(in.Plan.From.CIDRs, in.Plan.To.CIDRs) {
-		found = append(found, When(cidr.Addr().Is6(), cidr.String())...)
+func unmatchedFamilies(in Input) []Hit {
+	from, to := in.Plan.From, in.Plan.To
+	if from.Has(plan.IPv6) {
+		return Because("there is no IPv4 pool", When(!from.Has(plan.IPv4), strings.Join(from.Ranges(), ", ")))
 	}
+	// Files that hold no pool may be those of a dual-stack cluster.
+	if from.Assumed {
+		return nil
+	}
+	found := All(to.In(plan.IPv6).Ranges())
 	for _, service := range in.Services {
 		// A headless Service with no selector lists both families in any cluster.
 		if service.Spec.ClusterIP != corev1.ClusterIPNone && slices.Contains(service.Spec.IPFamilies, corev1.IPv6Protocol) {

@@ -28,7 +28,7 @@ func (in Input) Claims() []inventory.Claim {
 }
 
 func rangeChecks() []Check {
-	blocks := func(in Input) int { return plan.Blocks(in.Plan.To.CIDRs, in.Plan.To.NodeBits) }
+	blocks := func(in Input) int { return in.Plan.To.Blocks() }
 	capacity := func(in Input) string {
 		return fmt.Sprintf("%s holds %d blocks of /%d for %d nodes",
 			strings.Join(in.Plan.To.Ranges(), ", "), blocks(in), in.Plan.To.NodeBits, len(in.Inventory.Nodes))
@@ -61,7 +61,10 @@ func rangeChecks() []Check {
 		Remedy:  "give a larger --pod-cidr, or leave it out to have one chosen",
 		Find: func(in Input) []Hit {
 			// A block loses its first and last address, its router and a health endpoint.
-			return When(blocks(in) < max(1, len(in.Inventory.Nodes)) || 1<<(32-in.Plan.To.NodeBits)-4 < in.MaxPods(), capacity(in))
+			cramped := slices.ContainsFunc(in.Plan.To.CIDRs, func(cidr netip.Prefix) bool {
+				return 1<<min(30, cidr.Addr().BitLen()-in.Plan.To.BlockBits(cidr))-4 < in.MaxPods()
+			})
+			return When(blocks(in) < max(1, len(in.Inventory.Nodes)) || cramped, capacity(in))
 		},
 	}, {
 		Name: "cidr-tight", Severity: Warn, Waivable: true,
@@ -70,6 +73,16 @@ func rangeChecks() []Check {
 		Find: func(in Input) []Hit {
 			nodes := len(in.Inventory.Nodes)
 			return When(blocks(in) >= nodes && blocks(in) < 2*nodes, capacity(in))
+		},
+	}, {
+		Name: "cidr-not-public", Severity: Block, Waivable: true,
+		Message: "pods reach the outside with public addresses of their own, and the new range is private",
+		Remedy:  "give a range of yours with --pod-cidr",
+		Find: func(in Input) []Hit {
+			return Where(in.Plan.To.CIDRs, netip.Prefix.String, func(cidr netip.Prefix) bool {
+				family := plan.FamilyOf(cidr.Addr())
+				return !in.Plan.From.Masquerades(family) && plan.Private(cidr) && !slices.ContainsFunc(in.Plan.From.In(family).CIDRs, plan.Private)
+			})
 		},
 	}, {
 		Name: "stray-addresses", Severity: Block, Needs: Needs{inventory.Pods},

@@ -19,9 +19,12 @@ import (
 
 // IgnoresCordon reports whether the pod's replacement may come straight back to a cordoned node.
 func IgnoresCordon(pod *corev1.Pod) bool {
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	return pods.Static(pod) || pods.OwnedBy(pod, "DaemonSet") ||
-		scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, cordon, true)
+	return pods.Static(pod) || pods.OwnedBy(pod, "DaemonSet") || Tolerates(pod, corev1.TaintNodeUnschedulable)
+}
+
+// Tolerates reports whether the pod can be scheduled on a node that has the taint.
+func Tolerates(pod *corev1.Pod, key string) bool {
+	return scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule}, true)
 }
 
 // FitsElsewhere reports whether another node admits the pod and its volumes. It does not count resources.

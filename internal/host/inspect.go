@@ -24,7 +24,10 @@ type Facts struct {
 	Links     []string `json:"links"`
 	Addresses []string `json:"addresses"`
 	Routes    []string `json:"routes"`
-	UDPPorts  []int    `json:"udpPorts"`
+	// Learned are the widest routes that a BIRD has made outside the old pod ranges, and Gateways the default routes' next hops.
+	Learned  []string `json:"learned"`
+	Gateways []string `json:"gateways"`
+	UDPPorts []int    `json:"udpPorts"`
 	// Configs are the files that the runtime chooses among, in its order. Chain is from the first.
 	Configs []string `json:"configs"`
 	Chain
@@ -63,7 +66,7 @@ func (h Hosts) Inspect(ctx context.Context) (map[string]Facts, error) {
 	err := kube.Each(ctx, h.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
 		address, _ := pods.NodeAddress(node)
 		report, err := h.Run(ctx, node.Name, Task{Name: "inspect", Script: inspectScript,
-			Args: []string{address.String(), h.Plan.ConfDir, h.Plan.BinDir, h.Plan.From.LinkPrefix}})
+			Args: append([]string{address.String(), h.Plan.ConfDir, h.Plan.BinDir, h.Plan.From.LinkPrefix}, h.Plan.From.Ranges()...)})
 		if err != nil {
 			return IgnoreNodeGone(err)
 		}

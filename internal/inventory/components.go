@@ -69,8 +69,10 @@ func (inv *Inventory) kubeadm() kubeadmNetworking {
 
 // PodSubnet returns the IPv4 pod range that kubeadm was given, or "".
 func (inv *Inventory) PodSubnet() string {
-	if ranges := RangesIn(inv.kubeadm().PodSubnet); len(ranges) > 0 {
-		return ranges[0].String()
+	for _, cidr := range RangesIn(inv.kubeadm().PodSubnet) {
+		if cidr.Addr().Is4() {
+			return cidr.String()
+		}
 	}
 	return ""
 }

@@ -40,9 +40,9 @@ func ParseRange(text string) (netip.Prefix, bool) {
 	return cidr.Masked(), err == nil
 }
 
-var rangePattern = regexp.MustCompile(`\b\d{1,3}(\.\d{1,3}){3}/\d{1,2}\b`)
+var rangePattern = regexp.MustCompile(`\b(\d{1,3}(\.\d{1,3}){3}/\d{1,2}|[[:xdigit:]]{1,4}(:[[:xdigit:]]{0,4}){2,7}/\d{1,3})\b`)
 
-// RangesIn returns the IPv4 ranges that a text names.
+// RangesIn returns the ranges that a text names.
 func RangesIn(text string) []netip.Prefix {
 	var ranges []netip.Prefix
 	if !strings.Contains(text, "/") {
@@ -105,7 +105,11 @@ func (inv *Inventory) serviceRanges() claims {
 	// Before Kubernetes 1.33 the API need not tell the Service range. The first Service holds its
 	// first address, and kubeadm's range, the widest in common use, is a /12.
 	if first := Find(inv.Services, metav1.NamespaceDefault, "kubernetes"); first != nil && len(all) == 0 {
-		all.add("the likely Service range", first.Spec.ClusterIP+"/12")
+		length := "/12"
+		if strings.Contains(first.Spec.ClusterIP, ":") {
+			length = "/108"
+		}
+		all.add("the likely Service range", first.Spec.ClusterIP+length)
 	}
 	return all
 }

@@ -41,6 +41,8 @@ type NodePatch struct {
 	Metadata MetaPatch `json:"metadata"`
 	Spec     struct {
 		Unschedulable *bool `json:"unschedulable,omitempty"`
+		// Taints replace the whole list, which the resource version makes safe.
+		Taints *[]corev1.Taint `json:"taints,omitempty"`
 	} `json:"spec,omitzero"`
 }
 
@@ -79,7 +81,7 @@ func (c *Cluster) PatchNode(ctx context.Context, name string, decide func(*corev
 		if err := decide(node, &patch); err != nil {
 			return err
 		}
-		if patched = node; len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 && patch.Spec.Unschedulable == nil {
+		if patched = node; len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 && patch.Spec.Unschedulable == nil && patch.Spec.Taints == nil {
 			return nil
 		}
 		patched, err = nodes.Patch(ctx, name, types.MergePatchType, MustJSON(patch), metav1.PatchOptions{})

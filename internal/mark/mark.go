@@ -9,6 +9,12 @@ const (
 	Component = Prefix + "component"
 	// Plugin labels a Node with the plugin its new pods get, and a helper or probe with the plugin it serves.
 	Plugin = Prefix + "plugin"
+	// Speaker labels a Node with the plugin that holds its BGP sessions.
+	Speaker = Prefix + "bgp"
+	// Advertisement labels a list of what is announced over BGP, for a peer to select.
+	Advertisement = Prefix + "advertisement"
+	// Handover taints a Node while its BGP sessions change hands.
+	Handover = Prefix + "bgp-handover"
 	// Anchor labels a long-lived probe.
 	Anchor = Prefix + "anchor"
 	// Shadow labels an endpoint that stands in for a pod of the other plugin.
@@ -24,6 +30,8 @@ const (
 	Pause = Prefix + "pause"
 	// Unpinned annotates an installer's object with what it held before we pinned it.
 	Unpinned = Prefix + "unpinned"
+	// Narrowed annotates a BGP peer with the nodes that it applied to before we narrowed it.
+	Narrowed = Prefix + "narrowed"
 	// Source annotates a translated policy with the one that it comes from.
 	Source = Prefix + "source"
 	// SourceRules annotates it with that one's rules.

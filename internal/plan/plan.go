@@ -45,6 +45,8 @@ type Plan struct {
 	Switch    Switch    `json:"switch"`
 	OnFailure OnFailure `json:"onFailure"`
 	Window    Window    `json:"maxUnavailable"`
+	// BGP is true if the nodes have sessions with routers, which the run hands over.
+	BGP bool `json:"bgp,omitempty"`
 	// BridgeImage, if set, runs the bridge in the cluster.
 	BridgeImage string  `json:"bridgeImage,omitempty"`
 	Waivers     Waivers `json:"waivers,omitempty"`
@@ -63,8 +65,11 @@ type Network struct {
 	Pools    []string       `json:"-"`
 	Reserved []netip.Prefix `json:"-"`
 	Chained  []string       `json:"-"`
-	// NodeBits is the prefix length of each node's share of CIDRs.
-	NodeBits int `json:"nodeBits,omitempty"`
+	// NodeBits is the prefix length of each node's share of CIDRs, and NodeBits6 the same for IPv6.
+	NodeBits  int `json:"nodeBits,omitempty"`
+	NodeBits6 int `json:"nodeBits6,omitempty"`
+	// Routed are the families in which the outside sees the pods' own addresses.
+	Routed []Family `json:"routed,omitempty"`
 	// PathMTU is the largest packet that may pass between nodes, or 0 if their devices decide.
 	PathMTU int `json:"pathMTU,omitempty"`
 	// Overlay is true if nodes reach other nodes' pods through a tunnel.
@@ -97,6 +102,26 @@ func (n Network) Overlaps(other netip.Prefix) bool {
 // Covers reports whether the range lies wholly within one of the network's.
 func (n Network) Covers(other netip.Prefix) bool {
 	return slices.ContainsFunc(n.CIDRs, func(p netip.Prefix) bool { return Covers(p, other) })
+}
+
+// In returns the network with the ranges of one family alone.
+func (n Network) In(family Family) Network {
+	n.CIDRs = slices.DeleteFunc(slices.Clone(n.CIDRs), func(p netip.Prefix) bool { return FamilyOf(p.Addr()) != family })
+	return n
+}
+
+// Has reports whether pods get an address of the family.
+func (n Network) Has(family Family) bool { return len(n.In(family).CIDRs) > 0 }
+
+// Masquerades reports whether the outside sees a node's address in place of a pod's.
+func (n Network) Masquerades(family Family) bool { return !slices.Contains(n.Routed, family) }
+
+// BlockBits returns the prefix length of a node's share of a range.
+func (n Network) BlockBits(cidr netip.Prefix) int {
+	if cidr.Addr().Is6() {
+		return n.NodeBits6
+	}
+	return n.NodeBits
 }
 
 // Ranges returns CIDRs as text.

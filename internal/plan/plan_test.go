@@ -21,7 +21,7 @@ func TestFreeRangeAvoidsAllAndLetsTheClusterDouble(t *testing.T) {
 		if !found && nodes*2<<(32-nodeBits) <= 1<<22 {
 			t.Fatalf("found nothing for %d nodes, although 100.64.0.0/10 is free", nodes)
 		}
-		if found && (slices.ContainsFunc(taken, free.Overlaps) || Blocks([]netip.Prefix{free}, nodeBits) < 2*nodes || free != free.Masked()) {
+		if found && (slices.ContainsFunc(taken, free.Overlaps) || Network{CIDRs: []netip.Prefix{free}, NodeBits: nodeBits}.Blocks() < 2*nodes || free != free.Masked()) {
 			t.Fatalf("chose %s for %d nodes of /%d beside %v", free, nodes, nodeBits, taken)
 		}
 	}

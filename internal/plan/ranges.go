@@ -3,10 +3,33 @@ package plan
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/bits"
 	"net/netip"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 )
+
+// Family is one of the two address families.
+type Family = corev1.IPFamily
+
+// The families.
+const (
+	IPv4 = corev1.IPv4Protocol
+	IPv6 = corev1.IPv6Protocol
+)
+
+// FamilyOf returns an address's family.
+func FamilyOf(address netip.Addr) Family {
+	if address.Is6() {
+		return IPv6
+	}
+	return IPv4
+}
+
+// MostBlockBits6 is how much shorter an IPv6 range may be than a node's block. Kubernetes' allocator, which Cilium uses too, keeps a bitmap.
+const MostBlockBits6 = 16
 
 // searchOrder starts beside the range that most clusters use, since firewalls often allow its
 // neighbours, and leaves out 172.17.0.0/16, which Docker takes on any machine it is installed on.
@@ -26,6 +49,14 @@ var unusable = []netip.Prefix{
 	netip.MustParsePrefix("127.0.0.0/8"),
 	netip.MustParsePrefix("169.254.0.0/16"),
 	netip.MustParsePrefix("224.0.0.0/3"),
+	netip.MustParsePrefix("::/8"),
+	netip.MustParsePrefix("fe80::/10"),
+	netip.MustParsePrefix("ff00::/8"),
+}
+
+// Private reports whether a range is one that anyone may use, as those that FreeRange finds are.
+func Private(cidr netip.Prefix) bool {
+	return cidr.Addr().IsPrivate() || slices.ContainsFunc(searchOrder, cidr.Overlaps)
 }
 
 // ParseRanges reads the pod ranges that a user gave.
@@ -54,15 +85,17 @@ func NodeBits(maxPods int) int {
 	return min(24, 32-bits.Len(uint(2*max(maxPods, 1)-1)))
 }
 
-// Blocks returns how many nodes the IPv4 ranges can serve.
-func Blocks(ranges []netip.Prefix, nodeBits int) int {
-	blocks := 0
-	for _, cidr := range ranges {
-		if cidr.Addr().Is4() && cidr.Bits() <= nodeBits {
-			blocks += 1 << (nodeBits - cidr.Bits())
+// Blocks returns how many nodes the network can serve, in the family that has least room.
+func (n Network) Blocks() int {
+	blocks := map[Family]int{IPv4: 0}
+	for _, cidr := range n.CIDRs {
+		held := 0
+		if spare := n.BlockBits(cidr) - cidr.Bits(); spare >= 0 {
+			held = 1 << min(30, spare)
 		}
+		blocks[FamilyOf(cidr.Addr())] += held
 	}
-	return blocks
+	return slices.Min(slices.Collect(maps.Values(blocks)))
 }
 
 // FreeRange finds a range, /16 or larger, that avoids all taken ones and lets the cluster double.
@@ -80,6 +113,19 @@ func FreeRange(taken []netip.Prefix, nodes, nodeBits int) (netip.Prefix, bool) {
 			if !slices.ContainsFunc(taken, candidate.Overlaps) {
 				return candidate, true
 			}
+		}
+	}
+	return netip.Prefix{}, false
+}
+
+// FreeRange6 finds a range of unique local addresses that avoids all taken ones, as large as the allocator takes.
+func FreeRange6(taken []netip.Prefix, nodeBits int) (netip.Prefix, bool) {
+	for i := range 1 << 16 {
+		address := [16]byte{0xfd}
+		binary.BigEndian.PutUint16(address[2:], uint16(0x245+i))
+		candidate := netip.PrefixFrom(netip.AddrFrom16(address), nodeBits-MostBlockBits6).Masked()
+		if !slices.ContainsFunc(taken, candidate.Overlaps) {
+			return candidate, true
 		}
 	}
 	return netip.Prefix{}, false

@@ -106,3 +106,13 @@ func Obstacle(pod *corev1.Pod) string {
 	}
 	return string(pod.Status.Phase)
 }
+
+// AddressIn returns the pod's address of a family, or "".
+func AddressIn(family plan.Family, pod *corev1.Pod) string {
+	for _, address := range Addresses(pod) {
+		if plan.FamilyOf(address) == family {
+			return address.String()
+		}
+	}
+	return ""
+}

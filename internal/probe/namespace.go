@@ -51,8 +51,9 @@ func (p Prober) Prepare(ctx context.Context) error {
 	}
 	for _, plugin := range []string{p.Plan.From.Plugin, p.Plan.To.Plugin} {
 		if err := p.Cluster.Apply(ctx, kube.Services, &corev1.Service{ObjectMeta: meta(plugin), Spec: corev1.ServiceSpec{
-			Selector: map[string]string{mark.Plugin: plugin, mark.Anchor: "true"},
-			Ports:    []corev1.ServicePort{{Port: OpenPort, TargetPort: intstr.FromInt32(OpenPort)}},
+			IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack),
+			Selector:       map[string]string{mark.Plugin: plugin, mark.Anchor: "true"},
+			Ports:          []corev1.ServicePort{{Port: OpenPort, TargetPort: intstr.FromInt32(OpenPort)}},
 		}}); err != nil {
 			return err
 		}

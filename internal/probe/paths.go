@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/plan"
 )
 
 type kind string
@@ -22,9 +23,14 @@ const (
 type path struct {
 	kind     kind
 	from, to *corev1.Pod
+	family   plan.Family
 }
 
 func (p path) String() string {
+	if p.family == plan.IPv6 {
+		p.family = plan.IPv4
+		return p.String() + " over IPv6"
+	}
 	end := func(pod *corev1.Pod) string {
 		return fmt.Sprintf("%s on %s", pod.Labels[mark.Plugin], pod.Spec.NodeName)
 	}
@@ -39,8 +45,9 @@ func (p path) String() string {
 }
 
 // pathsOf returns the paths that prove one probe's node. For each network it takes an anchor on the same
-// node and one on another, so the work does not grow with the cluster.
-func pathsOf(subject *corev1.Pod, networks [][]*corev1.Pod, dns bool) []path {
+// node and one on another, so the work does not grow with the cluster. Those of the
+// kinds in ipv6 are tried in that family too.
+func pathsOf(subject *corev1.Pod, networks [][]*corev1.Pod, dns bool, ipv6 []kind) []path {
 	var paths []path
 	for _, anchors := range networks {
 		anchors = slices.DeleteFunc(slices.Clone(anchors), func(pod *corev1.Pod) bool { return pod.UID == subject.UID })
@@ -51,16 +58,21 @@ func pathsOf(subject *corev1.Pod, networks [][]*corev1.Pod, dns bool) []path {
 			if i := slices.IndexFunc(anchors, func(pod *corev1.Pod) bool {
 				return (pod.Spec.NodeName == subject.Spec.NodeName) == sameNode
 			}); i >= 0 {
-				paths = append(paths, path{toPod, subject, anchors[i]}, path{toPod, anchors[i], subject})
+				paths = append(paths, path{toPod, subject, anchors[i], plan.IPv4}, path{toPod, anchors[i], subject, plan.IPv4})
 			}
 		}
 		// No probe calls a Service that it stands behind: such a call is masqueraded by design.
 		peer := anchors[0]
 		switch {
 		case !isAnchor(subject):
-			paths = append(paths, path{toService, subject, peer})
+			paths = append(paths, path{toService, subject, peer, plan.IPv4})
 		case peer.Labels[mark.Plugin] != subject.Labels[mark.Plugin]:
-			paths = append(paths, path{toService, subject, peer}, path{toService, peer, subject})
+			paths = append(paths, path{toService, subject, peer, plan.IPv4}, path{toService, peer, subject, plan.IPv4})
+		}
+	}
+	for _, twin := range paths {
+		if twin.family = plan.IPv6; slices.Contains(ipv6, twin.kind) {
+			paths = append(paths, twin)
 		}
 	}
 	if dns {

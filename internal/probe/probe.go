@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
@@ -46,11 +47,17 @@ type Prober struct {
 func (p Prober) Anchors(network plan.Network) []*corev1.Pod {
 	var anchors []*corev1.Pod
 	for _, pod := range p.Cluster.OurPods(Component) {
-		if isAnchor(pod) && pod.Labels[mark.Plugin] == network.Plugin && pods.On(network, pod) && p.alive(pod) {
+		if isAnchor(pod) && pod.Labels[mark.Plugin] == network.Plugin && pods.On(network, pod) && p.alive(pod) && p.routed(network, pod) {
 			anchors = append(anchors, pod)
 		}
 	}
 	return anchors
+}
+
+// routed is false for a probe of the old network on a node whose BGP sessions are handed over. Its like may have no route to it.
+func (p Prober) routed(network plan.Network, pod *corev1.Pod) bool {
+	node := p.Cluster.Node(pod.Spec.NodeName)
+	return network.Plugin != p.Plan.From.Plugin || node != nil && bgp.Speaker(node, network.Plugin) == network.Plugin
 }
 
 func isAnchor(pod *corev1.Pod) bool { return pod.Labels[mark.Anchor] == "true" }

@@ -79,7 +79,11 @@ func (p Prober) VerifyProbe(ctx context.Context, subject *corev1.Pod, peers ...p
 		if err != nil {
 			return nil, err
 		}
-		paths := pathsOf(subject, anchors, dns)
+		ipv6, err := p.kindsOverIPv6(ctx)
+		if err != nil {
+			return nil, err
+		}
+		paths := pathsOf(subject, anchors, dns, ipv6)
 		if !slices.ContainsFunc(paths, func(path path) bool { return path.kind == toPod }) {
 			return nil, fmt.Errorf("no probe is left for the one on %s to talk to", subject.Spec.NodeName)
 		}
@@ -122,7 +126,7 @@ func (p Prober) try(ctx context.Context, paths []path) ([]Result, error) {
 			if err != nil {
 				return err
 			}
-			args = append(args, paths[i].from.Status.PodIP, string(paths[i].kind), target, strconv.Itoa(OpenPort))
+			args = append(args, pods.AddressIn(plan.IPv4, paths[i].from), string(paths[i].kind), target, strconv.Itoa(OpenPort))
 		}
 		report, err := p.Run(ctx, node, host.Task{Name: "try-paths", Script: tryPathsScript, Args: args})
 		if err != nil {
@@ -147,14 +151,36 @@ func (p Prober) target(ctx context.Context, path path) (string, error) {
 	case toDNS:
 		return "kubernetes.default.svc", nil
 	case toService:
-		service, err := p.Cluster.Typed.CoreV1().Services(Namespace).Get(ctx, path.to.Labels[mark.Plugin], metav1.GetOptions{})
-		if err != nil {
-			return "", fmt.Errorf("read the probes' Service: %w", err)
-		}
-		return service.Spec.ClusterIP, nil
+		return p.serviceAddress(ctx, path.to.Labels[mark.Plugin], path.family)
 	default:
-		return path.to.Status.PodIP, nil
+		if address := pods.AddressIn(path.family, path.to); address != "" {
+			return address, nil
+		}
+		return "", fmt.Errorf("the probe of %s on %s got no %s address", path.to.Labels[mark.Plugin], path.to.Spec.NodeName, path.family)
 	}
+}
+
+// serviceAddress returns "" where the cluster's Services do not have the family.
+func (p Prober) serviceAddress(ctx context.Context, name string, family plan.Family) (string, error) {
+	service, err := p.Cluster.Typed.CoreV1().Services(Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("read the probes' Service: %w", err)
+	}
+	if i := slices.Index(service.Spec.IPFamilies, family); i >= 0 {
+		return service.Spec.ClusterIPs[i], nil
+	}
+	return "", nil
+}
+
+// kindsOverIPv6 allows for pods that have both families in a cluster whose Services have one.
+func (p Prober) kindsOverIPv6(ctx context.Context) ([]kind, error) {
+	if !p.Plan.To.Has(plan.IPv6) {
+		return nil, nil
+	}
+	if address, err := p.serviceAddress(ctx, p.Plan.To.Plugin, plan.IPv6); address == "" {
+		return []kind{toPod}, err
+	}
+	return []kind{toPod, toService}, nil
 }
 
 // hasDNS reports whether a DNS server of the cluster is up. Its only replica may be waiting for the

@@ -27,9 +27,9 @@ func lastingPin(p *plan.Plan, pin string) manual.Note {
 	case plan.K0s:
 		return manual.Note{Text: "in the ClusterConfig, or k0s.yaml on each controller", Code: "spec.network.calico.ipAutodetectionMethod: " + pin}
 	case plan.MicroK8s:
-		return manual.Note{Text: "in calico-node's environment in " + microK8sPrefix + "current/args/cni-network/cni.yaml on each node", Code: methodVariable + "=" + pin}
+		return manual.Note{Text: "in calico-node's environment in " + microK8sPrefix + "current/args/cni-network/cni.yaml on each node", Code: ipv4.variable() + "=" + pin}
 	default:
-		return manual.Note{Text: "in calico-node's environment", Code: methodVariable + "=" + pin}
+		return manual.Note{Text: "in calico-node's environment", Code: ipv4.variable() + "=" + pin}
 	}
 }
 
@@ -53,6 +53,13 @@ func (s source) advice() manual.Advice {
 	pin := lastingPin(s.Plan, byInternalIP)
 	advice := manual.Advice{Before: []manual.Note{{Code: pin.Code,
 		Text: "Until cleanup, avoid " + reappliedBy(s.Plan) + ": it may undo the address pin, which stops the run. Or first make the pin last, " + pin.Text + ":"}}}
+	if s.Plan.To.Has(plan.IPv6) {
+		advice.Before = append(advice.Before, manual.Note{Text: "The same goes for that setting's IPv6 twin, which is " + ipv6.variable() + " in calico-node."})
+	}
+	if s.Plan.BGP {
+		advice.Before = append(advice.Before, manual.Note{Text: "Keep whatever applies the BGPPeers from doing so until cleanup: the run narrows their nodeSelectors, " +
+			"and a peer that is put back has Calico and the new plugin take a node's session from each other."})
+	}
 	for _, o := range s.Plan.GitOps() {
 		advice.Before = append(advice.Before, manual.Note{Code: owner.PauseCommand(o),
 			Text: "Commit that pin to Git, or pause " + o.String() + ", and whatever applies that object in turn:"})

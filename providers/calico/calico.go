@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/check"
@@ -47,6 +46,7 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 		Return:     []providers.Step{s.releaseAddresses("free-addresses")},
 		Cleanup:    s.removal(),
 		Policies:   s.policies(),
+		BGP:        s.bgp(),
 		Bridge:     s.bridge(),
 	}, true
 }
@@ -80,14 +80,9 @@ type details struct {
 	Namespace string            `json:"namespace"`
 	DaemonSet string            `json:"daemonSet"`
 	PodLabels map[string]string `json:"podLabels"`
-	// Pin is the detection method to set, or "" if the present one is safe. Unpinned is what it replaces.
-	Pin      string         `json:"pin,omitempty"`
-	Unpinned *corev1.EnvVar `json:"unpinned,omitempty"`
-	// Installation names the operator's object that holds the method, and Detection is what Pin replaces there.
-	Installation string     `json:"installation,omitempty"`
-	Detection    *detection `json:"detection,omitempty"`
-	// ConfigMethod is what Pin replaces in k0s' ClusterConfig.
-	ConfigMethod string `json:"configMethod,omitempty"`
+	// pin is IPv4's.
+	pin
+	IPv6 pin `json:"ipv6,omitzero"`
 	// OperatorNamespace is where the operator runs. OwnsNamespace is true if that is there for it alone.
 	OperatorNamespace string `json:"operatorNamespace,omitempty"`
 	OwnsNamespace     bool   `json:"ownsNamespace,omitempty"`

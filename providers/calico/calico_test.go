@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/checktest"
 	"example.com/cni-migrate/internal/fault"
@@ -41,7 +42,7 @@ func sound() check.Input {
 	in.Plan.To.HostLink = "cilium_host"
 	object("ippools", "IPPool", "{cidr: 10.244.0.0/16, natOutgoing: true, ipipMode: Always}")(in)
 	for _, node := range in.Inventory.Nodes {
-		node.Annotations[addressAnnotation] = node.Status.Addresses[0].Address + "/24"
+		node.Annotations[ipv4.annotation()] = node.Status.Addresses[0].Address + "/24"
 		in.Pods = append(in.Pods, checktest.Parse[corev1.Pod](`{metadata: {namespace: kube-system, ownerReferences: [{kind: DaemonSet, name: calico-node, controller: true}]},
 			spec: {hostNetwork: true, nodeName: `+node.Name+`}, status: {conditions: [{type: Ready, status: "True"}]}}`))
 	}
@@ -95,13 +96,16 @@ func TestChecks(t *testing.T) {
 	autoCreate := func(value string) change {
 		return object("kubecontrollersconfigurations", "KubeControllersConfiguration", "{controllers: {node: {hostEndpoint: {autoCreate: "+value+"}}}}")
 	}
+	announced := func(in check.Input) {
+		in.BGP.Groups = []bgp.Group{{Peers: []bgp.Peer{{Address: netip.MustParseAddrPort("192.0.2.254:179"), Announce: []bgp.Announcement{{Of: bgp.Pods}}}}}}
+	}
 	const set, config = "kube-system/calico-node", "FelixConfiguration default"
 	checktest.Run(t, checks(), sound, func(in check.Input) error { return propose(in, nil) }, []checktest.Case{
 		checktest.Trips("calico-absent", "-f", func(in check.Input) { in.Files, in.DaemonSets = &inventory.Files{}, nil; clear(in.Custom) }, func(in check.Input) { in.Files, in.DaemonSets = &inventory.Files{}, nil }),
 		checktest.Trips("calico-owner", "Deployment kube-system/tigera-operator", deployment(operatorName), both(deployment(operatorName), declare("name: default", "{}"))),
 		checktest.Trips("calico-owner", "kapp", marked("kapp.k14s.io/app", "1"), marked(kopsLabel, kopsAddon)),
 		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), flux("{suspend: true}")),
-		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), both(flux("{}"), env(nodeContainer, methodVariable, byInternalIP))),
+		checktest.Trips("gitops-reverts-pin", "Flux Kustomization net", flux("{}"), both(flux("{}"), env(nodeContainer, ipv4.variable(), byInternalIP))),
 		checktest.Trips("gitops-reverts-pin", "Argo CD Application argocd/net", both(marked(owner.InstanceLabel, "net"), argo("{automated: {}}")), both(marked(owner.InstanceLabel, "net"), argo("{automated: {enabled: false}}"))),
 		checktest.Trips("pin-may-not-last", "k0s", marked(k0sLabel, "calico"), k0s("")),
 		checktest.Trips("possible-owner", "net", marked(owner.InstanceLabel, "net"), both(marked(owner.InstanceLabel, "net"), argo("{}"))),
@@ -129,9 +133,9 @@ func TestChecks(t *testing.T) {
 		checktest.Trips("calico-append-mode", set, env(nodeContainer, "FELIX_CHAININSERTMODE", "append"), env(nodeContainer, "FELIX_CHAININSERTMODE", "insert")),
 		checktest.Trips("calico-other-objects", "IPReservation default", object("ipreservations", "IPReservation", "{}"), object("tiers", "IPReservation", "{}")),
 		checktest.Trips("calico-host-endpoints", "HostEndpoint default", object("hostendpoints", "HostEndpoint", "{}"), checktest.Nothing),
-		checktest.Trips("calico-bgp", "BGPPeer default", object("bgppeers", "BGPPeer", "{peerIP: 192.0.2.254}"), object("bgppeers", "BGPPeer", "{peerIP: '192.0.2.1:179'}")),
-		checktest.Trips("calico-bgp", "BGPConfiguration default", object("bgpconfigurations", "BGPConfiguration", "{serviceExternalIPs: [{cidr: 198.51.100.0/24}]}"), object("bgpconfigurations", "BGPConfiguration", "{asNumber: 64512}")),
-		checktest.Trips("calico-routed-pods", "default", onlyPool("{cidr: 10.244.0.0/16}"), checktest.Nothing),
+		checktest.Trips("calico-routed-pods", "default", onlyPool("{cidr: 10.244.0.0/16}"), both(onlyPool("{cidr: 10.244.0.0/16}"), announced)),
+		checktest.Trips("calico-routed-pods", "second", both(announced, object("ippools", "IPPool", "{cidr: 10.1.0.0/16, disabled: true}")), checktest.Nothing),
+		checktest.Trips("calico-several-pools", "second", object("ippools", "IPPool", "{cidr: 10.1.0.0/16}"), object("ippools", "IPPool", "{cidr: 'fd00:1::/64'}")),
 		checktest.Trips("calico-several-pools", "second", object("ippools", "IPPool", "{cidr: 10.1.0.0/16}"), object("ippools", "IPPool", "{cidr: 10.1.0.0/16, disabled: true}")),
 		checktest.Trips("calico-annotations", "shop/web", annotation("cni.projectcalico.org/ipAddrs"), annotation(podIPAnnotation)),
 		checktest.Trips("calico-no-overlay", "default", onlyPool("{cidr: 10.244.0.0/16, ipipMode: Never}"), onlyPool("{cidr: 10.244.0.0/16, vxlanMode: CrossSubnet}")),
@@ -156,11 +160,11 @@ func TestPin(t *testing.T) {
 		"skip-interface=cilium.*": "", "skip-interface=docker.*": byInternalIP,
 		"cidr=192.0.2.0/24": "", "cidr=192.0.2.0/24,10.0.0.0/8": byInternalIP,
 	} {
-		if got := pinOf(env(nodeContainer, methodVariable, method)); got != want {
+		if got := pinOf(env(nodeContainer, ipv4.variable(), method)); got != want {
 			t.Errorf("method %q is pinned to %q, want %q", method, got, want)
 		}
 	}
-	secondNIC := func(in check.Input) { in.Inventory.Nodes[1].Annotations[addressAnnotation] = "198.51.100.7/25" }
+	secondNIC := func(in check.Input) { in.Inventory.Nodes[1].Annotations[ipv4.annotation()] = "198.51.100.7/25" }
 	if got, want := pinOf(secondNIC), "cidr=192.0.2.0/24,198.51.100.0/25"; got != want {
 		t.Errorf("a node that routes over another link is pinned to %q, want %q", got, want)
 	}

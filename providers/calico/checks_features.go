@@ -2,7 +2,6 @@ package calico
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/pods"
 )
 
@@ -43,27 +43,20 @@ func featureChecks() []check.Check {
 					})...)
 			}),
 		}, {
-			Name: "calico-bgp", Severity: check.Block, BeforeCleanup: true, Needs: check.Needs{"BGPPeer", "BGPConfiguration"},
-			Message: "Calico speaks BGP beyond the cluster's nodes, and those routes would vanish with it",
-			Remedy:  "handing over BGP is not supported",
-			Find:    of(installation.outsideBGP),
-		}, {
-			Name: "calico-routed-pods", Severity: check.Block, Needs: check.Needs{"IPPool"},
-			Message: "these pools have natOutgoing off, so the outside network routes to their pods, and would not to the new range",
-			Remedy:  "turn natOutgoing on if nothing outside needs pod addresses",
-			Find: of(func(i installation) []check.Hit {
-				return check.Where(i.pools, poolName, func(pool calicov3.IPPool) bool { return !pool.Spec.NATOutgoing && servesPods(pool) })
-			}),
+			Name: "calico-routed-pods", Severity: check.Block, Waivable: true, Needs: check.Needs{"IPPool", "BGPPeer"},
+			Message: "these pools have natOutgoing off and no BGP peer is told of them, so nothing will bring the outside a route to the new range, which is not masqueraded either",
+			Remedy:  "route the new range as you do the old, or turn natOutgoing on if nothing outside needs pod addresses",
+			Find:    unannouncedPools,
 		}, {
 			Name: "calico-several-pools", Severity: check.Block, Waivable: true, Needs: check.Needs{"IPPool"},
 			Message: "these pools become one range, so rules that tell pods apart by pool will stop doing so",
 			Remedy:  "find such rules and change them",
 			Find: of(func(i installation) []check.Hit {
-				enabled := check.Where(i.pools, poolName, func(pool calicov3.IPPool) bool { return !pool.Spec.Disabled })
-				if len(enabled) < 2 {
-					return nil
-				}
-				return enabled
+				return check.Where(i.pools, poolName, func(pool calicov3.IPPool) bool {
+					return !pool.Spec.Disabled && slices.ContainsFunc(i.pools, func(other calicov3.IPPool) bool {
+						return !other.Spec.Disabled && other.Name != pool.Name && familyOfPool(other) == familyOfPool(pool)
+					})
+				})
 			}),
 		}, {
 			Name: "calico-nftables-auto", Severity: check.Block, Needs: check.Needs{"FelixConfiguration"},
@@ -136,29 +129,19 @@ func (i installation) objectsOf(chosen func(schema.GroupResource) bool) []check.
 	return names
 }
 
-func (i installation) outsideBGP() []check.Hit {
-	var nodes []netip.Addr
-	for _, node := range i.Nodes {
-		nodes = append(nodes, pods.NodeAddresses(node)...)
-		if address, known := calicoAddress(node); known {
-			nodes = append(nodes, address.Addr())
+func unannouncedPools(in check.Input) []check.Hit {
+	return of(func(i installation) (hits []check.Hit) {
+		for _, pool := range i.pools {
+			cidr, _ := inventory.ParseRange(pool.Spec.CIDR)
+			switch {
+			case pool.Spec.NATOutgoing || !servesPods(pool):
+			case in.Plan.From.Masquerades(familyOfPool(pool)):
+				hits = append(hits, check.Hit{Object: pool.Name, Detail: "this one is disabled, and so only keeps traffic to its range from being masqueraded",
+					Remedy: "delete it, or after cleanup exempt its range from the new plugin's masquerading"})
+			default:
+				hits = append(hits, check.When(!in.BGP.AnnouncesPods(cidr.Addr()), pool.Name)...)
+			}
 		}
-	}
-	var found []check.Hit
-	for _, peer := range i.peers {
-		address, err := netip.ParseAddr(peer.Spec.PeerIP)
-		if withPort, portErr := netip.ParseAddrPort(peer.Spec.PeerIP); portErr == nil {
-			address, err = withPort.Addr(), nil
-		}
-		inside := peer.Spec.PeerIP == "" && peer.Spec.LocalWorkloadSelector == "" || err == nil && slices.Contains(nodes, address)
-		found = append(found, check.When(!inside, "BGPPeer "+peer.Name)...)
-	}
-	for _, config := range i.bgp {
-		announced := len(config.Spec.ServiceClusterIPs) + len(config.Spec.ServiceExternalIPs) + len(config.Spec.ServiceLoadBalancerIPs)
-		found = append(found, check.When(announced > 0, "BGPConfiguration "+config.Name)...)
-	}
-	for _, pool := range i.pools {
-		found = append(found, check.When(slices.Contains(pool.Spec.AllowedUses, calicov3.IPPoolAllowedUseLoadBalancer), "IPPool "+pool.Name)...)
-	}
-	return found
+		return hits
+	})(in)
 }

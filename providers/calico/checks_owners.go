@@ -1,6 +1,7 @@
 package calico
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func ownerChecks() []check.Check {
 		Remedy:  "make it in the installer's own configuration, as the finding says",
 		Find: pinned(func(i installation, p *plan.Plan, pin manual.Note) []check.Hit {
 			lasts := map[plan.Installer]bool{
-				plan.Manifests: variable(container(i.set, nodeContainer), methodVariable) == nil && len(p.Owners) == 0,
+				plan.Manifests: variable(container(i.set, nodeContainer), ipv4.variable()) == nil && len(p.Owners) == 0,
 				plan.Operator:  len(p.Owners) == len(p.GitOps()),
 				plan.K0s:       i.k0s != nil,
 				plan.RKE2:      !suppliedByFile(i.rke2Object(helmChartConfigs, rke2Chart)),
@@ -79,7 +80,7 @@ func ownerChecks() []check.Check {
 func pinned(find func(installation, *plan.Plan, manual.Note) []check.Hit) func(check.Input) []check.Hit {
 	return func(in check.Input) []check.Hit {
 		return of(func(i installation) []check.Hit {
-			if pin := i.pin(in.Plan.To); pin != "" {
+			if pin := cmp.Or(i.pin(ipv4, in.Plan.To).Pin, i.pin(ipv6, in.Plan.To).Pin); pin != "" {
 				return find(i, in.Plan, lastingPin(in.Plan, pin))
 			}
 			return nil

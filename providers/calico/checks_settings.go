@@ -27,7 +27,7 @@ var usual = map[string]string{"defaultendpointtohostaction": "accept", "floating
 	"workloadsourcespoofing": "disabled", "serviceloopprevention": "drop", "iptablesfilterallowaction": "accept", "iptablesmangleallowaction": "accept"}
 
 // judged are Calico's resources that other checks judge, or that hold only its own bookkeeping.
-var judged = []string{"ippools", "felixconfigurations", "bgpconfigurations", "bgppeers", "hostendpoints", "clusterinformations",
+var judged = []string{"ippools", "felixconfigurations", "bgpconfigurations", "bgppeers", "bgpfilters", "hostendpoints", "clusterinformations",
 	"kubecontrollersconfigurations", "caliconodestatuses", "ipamconfigs", "ipamconfigurations", "profiles", "nodes", "workloadendpoints", "tiers",
 	"networkpolicies", "globalnetworkpolicies", "networksets", "globalnetworksets", "installations", "apiservers", "tigerastatuses", "imagesets"}
 

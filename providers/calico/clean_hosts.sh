@@ -20,9 +20,9 @@ remove_ipsets '^cali[46][0t]'
 
 # Only routes within Calico's pools are provably Calico's: the node may run a BIRD of its own.
 for range in "${ranges[@]}"; do
-  for protocol in 80 bird; do ip route flush root "$range" proto "$protocol"; done
+  for protocol in 80 bird; do ip "$(family_of "$range")" route flush root "$range" proto "$protocol"; done
   # The kernel owns tunl0 and will not delete it.
-  if [[ -e /proc/sys/net/ipv4/conf/tunl0 ]]; then ip address flush dev tunl0 to "$range"; fi
+  if [[ $range != *:* && -e /proc/sys/net/ipv4/conf/tunl0 ]]; then ip address flush dev tunl0 to "$range"; fi
 done
 for link in $(ip -json link | jq -r '.[].ifname | select(test("^(vxlan(-v6)?\\.calico|cali[0-9a-f]{11})$"))'); do
   ip link delete "$link" || ! ip link show "$link"

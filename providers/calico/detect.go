@@ -44,14 +44,13 @@ type installation struct {
 	pools []calicov3.IPPool
 	felix []calicov3.FelixConfiguration
 	bgp   []calicov3.BGPConfiguration
-	peers []calicov3.BGPPeer
 	// assumed is true where files hold no pool, and absent where they hold nothing of Calico.
 	assumed, absent bool
 
-	// Each of these is nil unless the installer has one. decides names the Installation that sets the detection.
+	// Each of these is nil unless the installer has one. decides names the Installation that sets a family's detection.
 	operator *appsv1.Deployment
 	declared *operatorInstallation
-	decides  string
+	decides  map[plan.Family]string
 	k0s      *clusterConfig
 }
 
@@ -89,14 +88,13 @@ func detect(inv *inventory.Inventory) (installation, error) {
 }
 
 func (i *installation) decode() error {
-	var errs [6]error
+	var errs [5]error
 	var configs []clusterConfig
 	i.pools, errs[0] = inventory.Decode[calicov3.IPPool](i.Inventory, i.objects("ippools"))
 	i.felix, errs[1] = inventory.Decode[calicov3.FelixConfiguration](i.Inventory, i.objects("felixconfigurations"))
 	i.bgp, errs[2] = inventory.Decode[calicov3.BGPConfiguration](i.Inventory, i.objects("bgpconfigurations"))
-	i.peers, errs[3] = inventory.Decode[calicov3.BGPPeer](i.Inventory, i.objects("bgppeers"))
-	i.declared, i.decides, errs[4] = readInstallation(i.Inventory)
-	configs, errs[5] = inventory.Objects[clusterConfig](i.Inventory, clusterConfigs.GroupResource())
+	i.declared, i.decides, errs[3] = readInstallation(i.Inventory)
+	configs, errs[4] = inventory.Objects[clusterConfig](i.Inventory, clusterConfigs.GroupResource())
 	if len(configs) > 0 && configs[0].Spec.Network.Provider == "calico" {
 		i.k0s = &configs[0]
 	}

@@ -42,6 +42,7 @@ type clusterConfig struct {
 				Mode      string `json:"mode"`
 				Overlay   string `json:"overlay"`
 				Method    string `json:"ipAutodetectionMethod"`
+				Method6   string `json:"ipV6AutodetectionMethod"`
 				Wireguard bool   `json:"wireguard"`
 			} `json:"calico"`
 		} `json:"network"`

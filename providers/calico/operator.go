@@ -11,6 +11,7 @@ import (
 
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
 )
 
 const (
@@ -43,11 +44,19 @@ type operatorInstallation struct {
 			MTU              int            `json:"mtu"`
 			Pools            []operatorPool `json:"ipPools"`
 			Detection        *detection     `json:"nodeAddressAutodetectionV4"`
+			Detection6       *detection     `json:"nodeAddressAutodetectionV6"`
 		} `json:"calicoNetwork"`
 	} `json:"spec"`
 	Status struct {
 		Version string `json:"calicoVersion"`
 	} `json:"status"`
+}
+
+func (o *operatorInstallation) detection(f family) **detection {
+	if f == ipv6 {
+		return &o.Spec.Network.Detection6
+	}
+	return &o.Spec.Network.Detection
 }
 
 type operatorPool struct {
@@ -101,27 +110,29 @@ func detectionYAML(pin string) string {
 	return "{kubernetes: NodeInternalIP}"
 }
 
-// readInstallation returns "default" with "overlay" on top, and the name of the one that decides on detection.
-func readInstallation(inv *inventory.Inventory) (*operatorInstallation, string, error) {
+// readInstallation returns "default" with "overlay" on top, and the name of the one that decides on each family's detection.
+func readInstallation(inv *inventory.Inventory) (*operatorInstallation, map[plan.Family]string, error) {
 	objects := inv.Custom[installations.GroupResource()]
 	overlay := inventory.Find(objects, "", "overlay")
 	i := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return object != overlay })
 	if i < 0 {
-		return nil, "", nil
+		return nil, nil, nil
 	}
 	found, err := inventory.Decode[operatorInstallation](inv, objects[i:i+1])
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
-	merged, decides := &found[0], found[0].Name
+	merged, decides := &found[0], map[plan.Family]string{plan.IPv4: found[0].Name, plan.IPv6: found[0].Name}
 	if overlay == nil {
 		return merged, decides, nil
 	}
-	if _, sets, _ := unstructured.NestedMap(overlay.Object, "spec", "calicoNetwork", "nodeAddressAutodetectionV4"); sets {
-		merged.Spec.Network.Detection, decides = nil, overlay.GetName()
+	for _, f := range families {
+		if _, sets, _ := unstructured.NestedMap(overlay.Object, "spec", "calicoNetwork", f.installationField); sets {
+			*merged.detection(f), decides[f.Family] = nil, overlay.GetName()
+		}
 	}
 	if err := json.Unmarshal(kube.MustJSON(overlay.Object["spec"]), &merged.Spec); err != nil {
-		return nil, "", inv.Invalid("Installation", overlay, err)
+		return nil, nil, inv.Invalid("Installation", overlay, err)
 	}
 	return merged, decides, nil
 }

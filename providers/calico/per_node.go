@@ -17,9 +17,11 @@ func (s source) nodeSteps() []providers.NodeStep {
 		Name: "check-calico-address", Before: providers.Cordon,
 		Summary: "Check that Calico has not taken an address of the new range for the node's own",
 		Do: func(_ context.Context, node *corev1.Node) error {
-			if address, known := calicoAddress(node); known && s.Plan.To.Contains(address.Addr()) {
-				return fmt.Errorf("calico-node took %s for the address of node %s; set %s back to a method that avoids %s",
-					address.Addr(), node.Name, methodVariable, s.Plan.To.HostLink)
+			for _, f := range families {
+				if address, known := f.addressOf(node); known && s.Plan.To.Contains(address.Addr()) {
+					return fmt.Errorf("calico-node took %s for the address of node %s; set %s back to a method that avoids %s",
+						address.Addr(), node.Name, f.variable(), s.Plan.To.HostLink)
+				}
 			}
 			return nil
 		},

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,74 +13,10 @@ import (
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
-	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
 )
 
-const (
-	methodVariable    = "IP_AUTODETECTION_METHOD"
-	byInternalIP      = "kubernetes-internal-ip"
-	addressAnnotation = "projectcalico.org/IPv4Address"
-	upReason          = "CalicoIsUp"
-)
-
-func calicoAddress(node *corev1.Node) (netip.Prefix, bool) {
-	address, err := netip.ParsePrefix(node.Annotations[addressAnnotation])
-	return address, err == nil
-}
-
-// pin returns the method that keeps every node at its present address, or "" if none is needed.
-// calico-node detects again each minute, and would take the new plugin's link for the node's own.
-func (i installation) pin(to plan.Network) string {
-	if ip := variable(container(i.set, nodeContainer), "IP"); ip != nil && ip.ValueFrom != nil && ip.ValueFrom.FieldRef != nil {
-		return ""
-	}
-	method := i.env(nodeContainer, methodVariable)
-	if i.declared != nil {
-		method = i.declared.Spec.Network.Detection.method()
-	} else if i.k0s != nil && container(i.set, nodeContainer) == nil {
-		method = i.k0s.Spec.Network.Calico.Method
-	}
-	if ignores(method, to) || i.absent {
-		return ""
-	}
-	var subnets []string
-	differs := false
-	for _, node := range i.Nodes {
-		if address, known := calicoAddress(node); known {
-			internal, _ := pods.NodeAddress(node)
-			differs = differs || internal != address.Addr()
-			subnets = append(subnets, address.Masked().String())
-		}
-	}
-	if !differs {
-		return byInternalIP
-	}
-	slices.Sort(subnets)
-	return "cidr=" + strings.Join(slices.Compact(subnets), ",")
-}
-
-// ignores reports whether a detection method can never choose an address of the new network.
-func ignores(method string, to plan.Network) bool {
-	kind, argument, _ := strings.Cut(method, "=")
-	matches := func() (bool, error) { return regexp.MatchString(strings.ReplaceAll(argument, ",", "|"), to.HostLink) }
-	switch kind {
-	case byInternalIP, "can-reach":
-		return true
-	case "interface":
-		matched, err := matches()
-		return err == nil && !matched
-	case "skip-interface":
-		matched, err := matches()
-		return err == nil && matched
-	case "cidr":
-		return !slices.ContainsFunc(strings.Split(argument, ","), func(text string) bool {
-			cidr, err := netip.ParsePrefix(strings.TrimSpace(text))
-			return err != nil || to.Overlaps(cidr)
-		})
-	}
-	return false
-}
+const upReason = "CalicoIsUp"
 
 func (s source) pinAddress() providers.Step {
 	where := cmp.Or(map[plan.Installer]string{plan.Operator: "in the Installation", plan.RKE2: "in the Installation and the HelmChartConfig",
@@ -105,45 +39,45 @@ func (s source) pinAddress() providers.Step {
 		},
 		Holds: func(ctx context.Context) (bool, error) {
 			d, err := s.details()
-			if err != nil || d.Pin == "" {
+			if err != nil || len(d.pins()) == 0 {
 				return err == nil, err
 			}
 			set, err := s.Cluster.Typed.AppsV1().DaemonSets(d.Namespace).Get(ctx, d.DaemonSet, metav1.GetOptions{})
-			return err == nil && ignores(methodOf(set), s.Plan.To), err
+			return err == nil && !slices.ContainsFunc(d.pins(), func(p familyPin) bool { return !ignores(p.methodOf(set), s.Plan.To) }), err
 		},
 	}
 }
 
-func methodOf(set *appsv1.DaemonSet) string {
-	if method := variable(container(set, nodeContainer), methodVariable); method != nil {
+func (f family) methodOf(set *appsv1.DaemonSet) string {
+	if method := variable(container(set, nodeContainer), f.variable()); method != nil {
 		return method.Value
 	}
 	return ""
 }
 
 // needsEdit leaves a method alone that someone else has made safe, and takes back only one that is still ours.
-func (s source) needsEdit(d details, method string, pin bool) bool {
+func (s source) needsEdit(p familyPin, method string, pin bool) bool {
 	if pin {
 		return !ignores(method, s.Plan.To)
 	}
-	return method == d.Pin
+	return method == p.Pin
 }
 
 // setMethod edits the outermost place that the API shows, and each below it that would not follow by itself.
 func (s source) setMethod(ctx context.Context, pin bool) error {
 	d, err := s.details()
-	if err != nil || d.Pin == "" {
+	if err != nil || len(d.pins()) == 0 {
 		return err
 	}
 	places := []func(context.Context, details, bool) error{s.pinDaemonSet}
 	switch s.Plan.Installer {
 	case plan.Operator:
-		places[0] = s.pinInstallation
+		places[0] = eachPin(s.pinInstallation)
 	case plan.K0s:
-		places = slices.Insert(places, 0, s.pinClusterConfig)
+		places = slices.Insert(places, 0, eachPin(s.pinClusterConfig))
 	case plan.RKE2:
 		// Helm would add our method beside the operator's default, and the operator takes only one.
-		if places = append(places[:0], s.pinInstallation, s.pinChartConfig); !pin {
+		if places = append(places[:0], eachPin(s.pinInstallation), s.pinChartConfig); !pin {
 			slices.Reverse(places)
 		}
 	}
@@ -155,7 +89,18 @@ func (s source) setMethod(ctx context.Context, pin bool) error {
 	return s.Cluster.Roll(ctx, d.Namespace, d.DaemonSet, func(context.Context) error { return nil })
 }
 
-// pinDaemonSet changes that one variable in place.
+func eachPin(edit func(context.Context, details, familyPin, bool) error) func(context.Context, details, bool) error {
+	return func(ctx context.Context, d details, pin bool) error {
+		for _, p := range d.pins() {
+			if err := edit(ctx, d, p, pin); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// pinDaemonSet changes those variables in place, in one write and so with one rollout.
 func (s source) pinDaemonSet(ctx context.Context, d details, pin bool) error {
 	sets := s.Cluster.Typed.AppsV1().DaemonSets(d.Namespace)
 	err := kube.OnConflict(func() error {
@@ -168,25 +113,29 @@ func (s source) pinDaemonSet(ctx context.Context, d details, pin bool) error {
 		if c < 0 {
 			return fmt.Errorf("it has no container %s any more", nodeContainer)
 		}
-		if !s.needsEdit(d, methodOf(set), pin) {
-			return nil
+		list, env := fmt.Sprintf("/spec/template/spec/containers/%d/env", c), containers[c].Env
+		var changes []kube.Operation
+		for _, p := range d.pins() {
+			if !s.needsEdit(p, p.methodOf(set), pin) {
+				continue
+			}
+			wanted := p.Unpinned
+			if pin {
+				wanted = &corev1.EnvVar{Name: p.variable(), Value: p.Pin}
+			}
+			switch e := slices.IndexFunc(env, func(e corev1.EnvVar) bool { return e.Name == p.variable() }); {
+			case e < 0:
+				changes = append(changes, kube.Operation{Op: "add", Path: list + "/-", Value: wanted})
+			case wanted == nil:
+				changes, env = append(changes, kube.Operation{Op: "remove", Path: fmt.Sprint(list, "/", e)}), slices.Concat(env[:e], env[e+1:])
+			default:
+				changes = append(changes, kube.Operation{Op: "replace", Path: fmt.Sprint(list, "/", e), Value: wanted})
+			}
 		}
-		list := fmt.Sprintf("/spec/template/spec/containers/%d/env", c)
-		wanted := d.Unpinned
-		if pin {
-			wanted = &corev1.EnvVar{Name: methodVariable, Value: d.Pin}
-		}
-		change := kube.Operation{Op: "add", Path: list + "/-", Value: wanted}
-		if e := slices.IndexFunc(containers[c].Env, func(e corev1.EnvVar) bool { return e.Name == methodVariable }); e >= 0 {
-			change.Op, change.Path = "replace", fmt.Sprintf("%s/%d", list, e)
-		}
-		if wanted == nil {
-			change = kube.Operation{Op: "remove", Path: change.Path}
-		}
-		return s.Cluster.Change(ctx, kube.DaemonSets, set, change)
+		return s.Cluster.Change(ctx, kube.DaemonSets, set, changes...)
 	})
 	if err != nil {
-		return fmt.Errorf("set %s of DaemonSet %s: %w", methodVariable, d.DaemonSet, err)
+		return fmt.Errorf("set the address detection of DaemonSet %s: %w", d.DaemonSet, err)
 	}
 	return nil
 }

@@ -16,51 +16,49 @@ import (
 	"example.com/cni-migrate/internal/mark"
 )
 
-var detectionPath = []string{"spec", "calicoNetwork", "nodeAddressAutodetectionV4"}
-
 // pinInstallation edits what the operator renders calico-node from, and waits until it has.
-func (s source) pinInstallation(ctx context.Context, d details, pin bool) error {
+func (s source) pinInstallation(ctx context.Context, d details, p familyPin, pin bool) error {
 	var method string
-	err := s.Cluster.Edit(ctx, kube.Query{Resource: installations, Name: d.Installation}, func(object *unstructured.Unstructured) ([]byte, error) {
+	err := s.Cluster.Edit(ctx, kube.Query{Resource: installations, Name: p.Installation}, func(object *unstructured.Unstructured) ([]byte, error) {
 		found, err := kube.Decode[operatorInstallation]([]*unstructured.Unstructured{object})
 		if err != nil {
 			return nil, err
 		}
-		wanted := d.Detection
-		if method = found[0].Spec.Network.Detection.method(); !s.needsEdit(d, method, pin) {
+		wanted := p.Detection
+		if method = (*found[0].detection(p.family)).method(); !s.needsEdit(p, method, pin) {
 			return nil, nil
 		} else if pin {
-			wanted = detectionOf(d.Pin)
+			wanted = detectionOf(p.Pin)
 		}
 		method = wanted.method()
-		return kube.PatchAt(wanted, detectionPath...), nil
+		return kube.PatchAt(wanted, "spec", "calicoNetwork", p.installationField), nil
 	})
 	if err != nil {
 		return err
 	} else if method == "" {
-		return fmt.Errorf("the Installation %q is gone", d.Installation)
+		return fmt.Errorf("the Installation %q is gone", p.Installation)
 	}
 	return kube.Await(ctx, s.Cluster, named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0], func(sets []appsv1.DaemonSet) (string, error) {
-		if len(sets) > 0 && cmp.Or(methodOf(&sets[0]), "first-found") == method {
+		if len(sets) > 0 && cmp.Or(p.methodOf(&sets[0]), "first-found") == method {
 			return "", nil
 		}
 		return "the operator to render calico-node with " + method + "; \"kubectl get tigerastatus\" says why it does not", nil
 	})
 }
 
-func (s source) pinClusterConfig(ctx context.Context, d details, pin bool) error {
-	path := []string{"spec", "network", "calico", "ipAutodetectionMethod"}
+func (s source) pinClusterConfig(ctx context.Context, _ details, p familyPin, pin bool) error {
+	path := []string{"spec", "network", "calico", p.k0sField}
 	return s.Cluster.Edit(ctx, kube.Query{Resource: clusterConfigs, Namespace: kube.System, Name: "k0s"}, func(object *unstructured.Unstructured) ([]byte, error) {
 		method, _, err := unstructured.NestedString(object.Object, path...)
 		switch {
-		case err != nil || !s.needsEdit(d, method, pin):
+		case err != nil || !s.needsEdit(p, method, pin):
 			return nil, err
 		case pin:
-			return kube.PatchAt(d.Pin, path...), nil
-		case d.ConfigMethod == "":
+			return kube.PatchAt(p.Pin, path...), nil
+		case p.ConfigMethod == "":
 			return kube.PatchAt[*string](nil, path...), nil
 		}
-		return kube.PatchAt(d.ConfigMethod, path...), nil
+		return kube.PatchAt(p.ConfigMethod, path...), nil
 	})
 }
 
@@ -87,12 +85,12 @@ func (s source) pinChartConfig(ctx context.Context, d details, pin bool) error {
 			Spec     kube.Edits     `json:"spec,omitempty"`
 		}
 		if pin {
-			pinned, err := withPin(values, d.Pin)
+			pinned, err := withPin(values, d.pins())
 			patch.Metadata.Annotations, patch.Spec = kube.Edits{mark.Unpinned: &values}, kube.Edits{"valuesContent": &pinned}
 			return kube.MustJSON(patch), err
 		}
 		patch.Metadata.Annotations = kube.Edits{mark.Unpinned: nil}
-		if pinned, _ := withPin(original, d.Pin); pinned == values {
+		if pinned, _ := withPin(original, d.pins()); pinned == values {
 			patch.Spec = kube.Edits{"valuesContent": &original}
 		} else {
 			zerolog.Ctx(ctx).Warn().Msgf("someone has edited HelmChartConfig %s meanwhile, so the address pin stays in its values", rke2Chart)
@@ -102,7 +100,7 @@ func (s source) pinChartConfig(ctx context.Context, d details, pin bool) error {
 	if err != nil || exists || !pin {
 		return err
 	}
-	values, err := withPin("", d.Pin)
+	values, err := withPin("", d.pins())
 	config := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"valuesContent": values}}}
 	config.SetGroupVersionKind(helmChartConfigs.GroupVersion().WithKind("HelmChartConfig"))
 	config.SetNamespace(kube.System)
@@ -112,13 +110,19 @@ func (s source) pinChartConfig(ctx context.Context, d details, pin bool) error {
 	return errors.Join(err, s.Cluster.Apply(ctx, helmChartConfigs, config))
 }
 
-func withPin(text, pin string) (string, error) {
-	values, method := helm.Values{}, helm.Values{}
+func withPin(text string, pins []familyPin) (string, error) {
+	values := helm.Values{}
 	// The parser's own message might quote a credential.
-	if yaml.Unmarshal([]byte(text), &values) != nil || yaml.Unmarshal([]byte(detectionYAML(pin)), &method) != nil {
+	if yaml.Unmarshal([]byte(text), &values) != nil {
 		return "", fmt.Errorf("the values of HelmChartConfig %s are not YAML; mend them", rke2Chart)
 	}
 	values = values.Clone()
-	values.Set("installation.calicoNetwork.nodeAddressAutodetectionV4", map[string]any(method))
+	for _, p := range pins {
+		var method map[string]any
+		if err := yaml.Unmarshal([]byte(detectionYAML(p.Pin)), &method); err != nil {
+			return "", err
+		}
+		values.Set("installation.calicoNetwork."+p.installationField, method)
+	}
 	return values.YAML(nil)
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/providers"
 )
 
@@ -18,7 +19,8 @@ func (s source) placeholders() kube.Query {
 }
 
 // addPlaceholderPool has Calico count the new range as pods. It then stops masquerading toward them,
-// and masquerades their traffic to the outside, which the new plugin must not do yet.
+// and masquerades their traffic to the outside, which the new plugin must not do yet. Routed pods
+// are masqueraded by neither.
 func (s source) addPlaceholderPool() providers.Step {
 	return providers.Step{
 		Name: "add-placeholder-pool", Stage: providers.MakeRoom,
@@ -31,7 +33,7 @@ func (s source) addPlaceholderPool() providers.Step {
 					TypeMeta:   metav1.TypeMeta{APIVersion: s.stored("ippools").GroupVersion().String(), Kind: calicov3.KindIPPool},
 					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", mark.Name, i), Labels: s.placeholders().Labels},
 					Spec: calicov3.IPPoolSpec{
-						CIDR: cidr.String(), BlockSize: max(26, cidr.Bits()), NATOutgoing: true,
+						CIDR: cidr.String(), BlockSize: max(cidr.Addr().BitLen()-6, cidr.Bits()), NATOutgoing: s.Plan.To.Masquerades(plan.FamilyOf(cidr.Addr())),
 						Disabled: true, DisableBGPExport: true, NodeSelector: "!all()",
 						IPIPMode: calicov3.IPIPModeNever, VXLANMode: calicov3.VXLANModeNever,
 					},

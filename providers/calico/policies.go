@@ -68,9 +68,9 @@ func readPolicies(inv *inventory.Inventory) (*policy.Set, error) {
 		set.Assume("the files hold no IPPool, so the pods' range is taken to be the one declared, %s", fmt.Sprint(in.Pools))
 	}
 	for _, other := range found.objectsOf(func(r schema.GroupResource) bool {
-		return strings.HasSuffix(r.Group, viewGroup) && (strings.HasPrefix(r.Resource, "bgp") || !slices.Contains(judged, r.Resource) && !strings.HasPrefix(r.Resource, "staged"))
+		return strings.HasSuffix(r.Group, viewGroup) && !slices.Contains(judged, r.Resource) && !strings.HasPrefix(r.Resource, "staged")
 	}) {
-		set.Skipped = append(set.Skipped, other.Object+" is not network policy, and is not translated")
+		set.Skipped = append(set.Skipped, other.Object+" is neither network policy nor BGP, and is not translated")
 	}
 	slices.Sort(set.Skipped)
 	return set, nil

@@ -12,6 +12,7 @@ import (
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 )
 
@@ -153,7 +154,7 @@ func (i installation) drift() []check.Hit {
 		at := slices.IndexFunc(i.pools, func(pool calicov3.IPPool) bool { return pool.Spec.CIDR == d.cidr && !pool.Spec.Disabled })
 		if at < 0 {
 			at = slices.IndexFunc(i.pools, func(pool calicov3.IPPool) bool {
-				return !pool.Spec.Disabled && servesPods(pool) && strings.Contains(pool.Spec.CIDR, ":") == strings.Contains(d.cidr, ":")
+				return !pool.Spec.Disabled && servesPods(pool) && (familyOfPool(pool) == plan.IPv6) == strings.Contains(d.cidr, ":")
 			})
 		}
 		if at < 0 || i.assumed {
@@ -175,6 +176,13 @@ func (i installation) drift() []check.Hit {
 		}
 	}
 	return hits
+}
+
+func familyOfPool(pool calicov3.IPPool) plan.Family {
+	if strings.Contains(pool.Spec.CIDR, ":") {
+		return plan.IPv6
+	}
+	return plan.IPv4
 }
 
 func servesPods(pool calicov3.IPPool) bool {

@@ -53,6 +53,9 @@ func propose(in check.Input, _ []byte) error {
 			return in.Invalid("IPPool", object, err)
 		}
 		from.CIDRs, from.Pools = append(from.CIDRs, cidr.Masked()), append(from.Pools, found.describe(pool))
+		if !pool.Spec.NATOutgoing && !pool.Spec.Disabled && servesPods(pool) && from.Masquerades(familyOfPool(pool)) {
+			from.Routed = append(from.Routed, familyOfPool(pool))
+		}
 	}
 	// Someone who set Calico's MTU by hand knew of a narrower path than the nodes' devices show.
 	if mtu, _ := strconv.Atoi(found.env(installContainer, "CNI_MTU")); mtu > 0 {
@@ -79,18 +82,9 @@ func (i installation) describe(pool calicov3.IPPool) string {
 }
 
 func (i installation) details(to plan.Network) details {
-	d := details{Namespace: i.set.Namespace, DaemonSet: i.set.Name, Group: i.group, Directories: i.directories(), Pin: i.pin(to)}
+	d := details{Namespace: i.set.Namespace, DaemonSet: i.set.Name, Group: i.group, Directories: i.directories(), pin: i.pin(ipv4, to), IPv6: i.pin(ipv6, to)}
 	if i.set.Spec.Selector != nil {
 		d.PodLabels = i.set.Spec.Selector.MatchLabels
-	}
-	if d.Pin != "" {
-		d.Unpinned = variable(container(i.set, nodeContainer), methodVariable)
-	}
-	if i.declared != nil {
-		d.Installation, d.Detection = i.decides, i.declared.Spec.Network.Detection
-	}
-	if i.k0s != nil {
-		d.ConfigMethod = i.k0s.Spec.Network.Calico.Method
 	}
 	if i.operator != nil {
 		d.OperatorNamespace = i.operator.Namespace
@@ -105,7 +99,7 @@ func (i installation) details(to plan.Network) details {
 func (i installation) reserved() []netip.Prefix {
 	var texts []string
 	for _, node := range i.Nodes {
-		texts = append(texts, node.Annotations[addressAnnotation])
+		texts = append(texts, node.Annotations[ipv4.annotation()], node.Annotations[ipv6.annotation()])
 	}
 	for _, d := range i.declarations() {
 		texts = append(texts, d.cidr)

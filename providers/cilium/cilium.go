@@ -54,6 +54,7 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver(), t.unpinLinks()},
 		Advice:     func() manual.Advice { return manual.Advice{After: adoption(t.Plan)} },
 		Policies:   t.policies(),
+		BGP:        t.bgp(),
 		Bridge:     t.bridge(),
 		Handover:   t.finalValues,
 	}, true

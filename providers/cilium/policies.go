@@ -3,17 +3,14 @@ package cilium
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/kube"
@@ -89,7 +86,7 @@ func (t target) applyPolicies(ctx context.Context, translation policy.Translatio
 		for _, spec := range object.AllSpecs() {
 			spec.EndpointSelector = spare(spec.EndpointSelector, object.Namespace == "" && !noProbes)
 		}
-		if err := t.putPolicy(ctx, resourceOf(object.Namespace), object, live[pods.Name(object)]); err != nil {
+		if err := t.put(ctx, resourceOf(object.Namespace), kube.MustJSON(object), live[pods.Name(object)]); err != nil {
 			return fmt.Errorf("write %s: %w", object, err)
 		}
 		return nil
@@ -105,39 +102,6 @@ func (t target) applyPolicies(ctx context.Context, translation policy.Translatio
 		}
 		return t.Cluster.Delete(ctx, resourceOf(object.GetNamespace()), object, metav1.DeletePropagationBackground)
 	})
-}
-
-// putPolicy swaps the rules whole and in one write. A merge would leave some of the old ones.
-func (t target) putPolicy(ctx context.Context, resource schema.GroupVersionResource, object *cnp.Object, live *unstructured.Unstructured) error {
-	var wanted unstructured.Unstructured
-	if err := wanted.UnmarshalJSON(kube.MustJSON(object)); err != nil {
-		return err
-	}
-	client := t.Cluster.Dynamic.Resource(resource).Namespace(object.Namespace)
-	if live == nil {
-		_, err := client.Create(ctx, &wanted, metav1.CreateOptions{})
-		if apierrors.IsAlreadyExists(err) {
-			return apierrors.NewConflict(resource.GroupResource(), object.Name, err)
-		} else if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			return nil
-		}
-		return err
-	}
-	if live.GetLabels()[mark.Component] != cnp.Component {
-		return errors.New("one of that name is there already, and is someone else's; rename it")
-	}
-	var changes []kube.Operation
-	for _, field := range []string{"spec", "specs"} {
-		if value := wanted.Object[field]; value == nil && live.Object[field] != nil {
-			changes = append(changes, kube.Operation{Op: "remove", Path: "/" + field})
-		} else if !reflect.DeepEqual(value, live.Object[field]) {
-			changes = append(changes, kube.Operation{Op: "add", Path: "/" + field, Value: value})
-		}
-	}
-	if notes := labels.Merge(live.GetAnnotations(), object.Annotations); !maps.Equal(notes, live.GetAnnotations()) {
-		changes = append(changes, kube.Operation{Op: "add", Path: "/metadata/annotations", Value: notes})
-	}
-	return t.Cluster.Change(ctx, resource, live, changes...)
 }
 
 // admitProbes edits only the selectors. After cleanup, the rest of each policy is the user's.

@@ -15,6 +15,7 @@ import (
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
 )
@@ -99,7 +100,8 @@ func (t target) restartAgents() providers.Step {
 				return err
 			}
 			return kube.Each(ctx, t.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
-				return host.IgnoreNodeGone(t.expectAgent(ctx, node.Name, true))
+				masquerading := t.Plan.To.Masquerades(plan.IPv4) || t.Plan.To.Has(plan.IPv6) && t.Plan.To.Masquerades(plan.IPv6)
+				return host.IgnoreNodeGone(t.expectAgent(ctx, node.Name, masquerading))
 			})
 		},
 	}

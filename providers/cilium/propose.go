@@ -43,10 +43,14 @@ func propose(in check.Input, data []byte) error {
 	to.Plugin, to.LinkPrefix, to.HostLink = "cilium", "lxc", "cilium_host"
 	to.ConfigFile, to.Entry = "05-cilium.conflist", json.RawMessage(`{"type":"cilium-cni"}`)
 	to.NodeBits = cmp.Or(number("ipam.operator.clusterPoolIPv4MaskSize"), to.NodeBits)
+	to.Routed = in.Plan.From.Routed
 	to.TunnelPort = cmp.Or(number("tunnelPort"), freePort(in))
 	to.PathMTU = cmp.Or(number("MTU"), pathMTU(in))
 	if to.NodeBits < 8 || to.NodeBits > 30 {
 		return fault.Usage("ipam.operator.clusterPoolIPv4MaskSize is %d; set it between 8 and 30, or leave it out", to.NodeBits)
+	}
+	if err := chooseBlock6(to, number("ipam.operator.clusterPoolIPv6MaskSize")); err != nil {
+		return err
 	}
 
 	d := details{Version: provenVersion, RunPath: defaultRunPath}
@@ -61,6 +65,18 @@ func propose(in check.Input, data []byte) error {
 	}
 	to.Description = fmt.Sprintf("Cilium %s, VXLAN on UDP port %d", d.Version, to.TunnelPort)
 	to.Details = kube.MustJSON(d)
+	return nil
+}
+
+// chooseBlock6 widens a node's block where a range would otherwise hold more of them than Cilium's allocator takes.
+func chooseBlock6(to *plan.Network, given int) error {
+	for _, cidr := range to.In(plan.IPv6).CIDRs {
+		to.NodeBits6 = cmp.Or(given, min(to.NodeBits6, cidr.Bits()+plan.MostBlockBits6))
+		if to.NodeBits6 < 16 || to.NodeBits6 > 126 || to.NodeBits6-cidr.Bits() > plan.MostBlockBits6 {
+			return fault.Usage("ipam.operator.clusterPoolIPv6MaskSize is %d; set it between 16 and 126 and at most %d more than the length of %s, or leave it out",
+				to.NodeBits6, plan.MostBlockBits6, cidr)
+		}
+	}
 	return nil
 }
 
@@ -126,7 +142,7 @@ func (d *details) render(p *plan.Plan, loaded helm.Package) error {
 		d.Namespaces = append(d.Namespaces, namespace.GetName())
 	}
 	config := configs[0].Data
-	d.Conflicts, d.Identity, d.SCTP = configConflicts(config), shadow.SettingsOf(config), config["enable-sctp"] == "true"
+	d.Conflicts, d.Identity, d.SCTP = configConflicts(p, config), shadow.SettingsOf(config), config["enable-sctp"] == "true"
 	if _, err := shadow.NewDeriver(d.Identity); err != nil {
 		return fault.Usage("the value \"labels\" is not valid: %w; mend --values or --set", err)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
 )
 
@@ -39,7 +41,7 @@ func settings(p *plan.Plan) []setting {
 	const anyUpgrade = "may be dropped at your next upgrade"
 	all := []setting{
 		{path: "ipam.mode", value: "cluster-pool", until: alone},
-		{path: "ipam.operator.clusterPoolIPv4PodCIDRList", value: p.To.Ranges(), until: alone},
+		{path: "ipam.operator.clusterPoolIPv4PodCIDRList", value: p.To.In(plan.IPv4).Ranges(), until: alone},
 		{path: "ipam.operator.clusterPoolIPv4MaskSize", value: p.To.NodeBits, until: alone},
 		{path: "routingMode", value: "tunnel", until: alone},
 		{path: "tunnelProtocol", value: "vxlan", until: alone},
@@ -54,7 +56,6 @@ func settings(p *plan.Plan) []setting {
 		{path: "extraConfig.prepend-iptables-chains", value: "false", until: alone, droppable: anyUpgrade},
 
 		{path: "cni.customConf", value: true},
-		{path: "enableIPv4Masquerade", value: false},
 		{path: "extraConfig.enable-stale-cilium-endpoint-cleanup", value: "false"},
 		// In a rollback the old plugin tears Cilium's pods down, and their endpoints linger until this sweep.
 		{path: "extraConfig.endpoint-gc-interval", value: "5s", quiet: true},
@@ -65,14 +66,35 @@ func settings(p *plan.Plan) []setting {
 		{path: "updateStrategy.type", value: "OnDelete", until: promoting, quiet: true},
 
 		{path: "cni.customConf", value: false, from: promoting, until: alone, quiet: true},
-		{path: "enableIPv4Masquerade", value: true, from: promoting, until: alone, quiet: true},
 		{path: "cni.configMap", value: listConfigMap, from: promoting, until: alone},
 		{path: "cni.exclusive", value: false, from: promoting, until: alone},
+	}
+	all = append(all, masquerading(p, plan.IPv4)...)
+	if p.To.Has(plan.IPv6) {
+		all = append(append(all, masquerading(p, plan.IPv6)...),
+			setting{path: "ipv6.enabled", value: true, until: alone},
+			setting{path: "ipam.operator.clusterPoolIPv6PodCIDRList", value: p.To.In(plan.IPv6).Ranges(), until: alone},
+			setting{path: "ipam.operator.clusterPoolIPv6MaskSize", value: p.To.NodeBits6, until: alone})
+	}
+	if p.BGP {
+		all = append(all,
+			setting{path: "bgpControlPlane.enabled", value: true, until: alone},
+			setting{path: "bgpControlPlane.secretsNamespace.name", value: kube.System, until: alone},
+			setting{path: "bgpControlPlane.statusReport.enabled", value: true, until: promoting})
 	}
 	if p.Installer == plan.MicroK8s {
 		all = append(all, setting{path: "daemon.runPath", value: "/var/snap/microk8s/current/var/run/cilium", until: alone})
 	}
 	return all
+}
+
+// masquerading is the old plugin's work until promotion, and nobody's where pods are routed.
+func masquerading(p *plan.Plan, family plan.Family) []setting {
+	path := "enable" + string(family) + "Masquerade"
+	if !p.To.Masquerades(family) {
+		return []setting{{path: path, value: false, until: alone}}
+	}
+	return []setting{{path: path, value: false}, {path: path, value: true, from: promoting, until: alone, quiet: true}}
 }
 
 func valuesFor(p *plan.Plan, user helm.Values, when period) helm.Values {
@@ -103,7 +125,7 @@ func valueConflicts(p *plan.Plan, user helm.Values) []string {
 }
 
 // configConflicts judges what the agent will really read, so that extraConfig cannot slip a setting past.
-func configConflicts(config map[string]string) []string {
+func configConflicts(p *plan.Plan, config map[string]string) []string {
 	var conflicts []string
 	for key, wanted := range map[string]string{
 		"custom-cni-conf":                          "true",
@@ -113,7 +135,7 @@ func configConflicts(config map[string]string) []string {
 		"routing-mode":                             "tunnel",
 		"datapath-mode":                            "veth",
 		"enable-ipv4":                              "true",
-		"enable-ipv6":                              "false",
+		"enable-ipv6":                              strconv.FormatBool(p.To.Has(plan.IPv6)),
 		"enable-ipv4-masquerade":                   "false",
 		"enable-bpf-masquerade":                    "false",
 		"enable-host-legacy-routing":               "true",

@@ -13,6 +13,14 @@ undo-install-cilium: &nodes
 carry-policies: &policies
   onFailure: Rewrite the rule that it names, as `migrate translate` advises; or leave its policy out with `--waive policy-refused=POLICY`
 carry-policies-last: *policies
+share-bgp: &peers
+  disruption: The sessions with each global peer are reset on all nodes, one peer at a time
+  onFailure: Change the peer or the Secret that it names. For a router that is down for good, pass `--waive bgp-session-down=ADDRESS`
+undo-share-bgp: *peers
+check-bgp:
+  onFailure: See the logs of the router and of that node's agent. For a router that is down for good, pass `--waive bgp-session-down=ADDRESS`
+keep-bgp:
+  onFailure: Change the peer or the Secret that it names
 start-helpers:
   onFailure: Allow privileged pods in kube-system, and look at the helper's log
 undo-start-helpers: *nodes
@@ -58,6 +66,12 @@ drain:
   disruption: Pods restart on other nodes, within their budgets
   onFailure: Scale the workload up or loosen its budget; or waive what the message names, with `migrate resume --waive CHECK=OBJECT`
 relabel: *switch
+clear:
+  disruption: The node is without its DaemonSets' pods until its sessions are established again
+  onFailure: As for `drain`
+hand-over-bgp:
+  disruption: The node announces nothing for some seconds, and the routers send its share of the Services' traffic to others
+  onFailure: The node stays cordoned. See the router's log for a refused connection or password; or go back with `migrate rollback --node NODE`
 recreate:
   disruption: The node is without these pods, and their host ports, while they restart
   onFailure: As for `drain`

@@ -16,6 +16,11 @@ type evaluation struct {
 	all, global bool
 }
 
+// Selects reports whether a selector holds for an object with the labels.
+func Selects(selector string, labels map[string]string) bool {
+	return evaluation{labels: labels, all: true}.holds(selector)
+}
+
 func (e evaluation) holds(selector string) bool {
 	e.tokens = token.FindAllString(selector, -1)
 	return len(e.tokens) == 0 || e.either()

@@ -23,6 +23,12 @@ type Host struct {
 	// Manifest is true while the node has the file that MicroK8s applies Calico from.
 	Manifest bool
 
+	// CalicoPeers counts one plugin's BGP sessions, and CiliumPeers lists the other's.
+	CalicoPeers int
+	CiliumPeers string
+	// Shunned keeps Cilium's from being established.
+	Shunned bool
+
 	Down bool
 	// CutOff makes every path from or to a Cilium pod of this node fail.
 	CutOff bool

@@ -36,6 +36,13 @@ func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) 
 		c.ChangeHost(node, func(host *Host) { host.Calico = true })
 		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CalicoIsUp")
 	case pod.Labels["k8s-app"] == "cilium-operator":
+		if config, err := c.Client.CoreV1().ConfigMaps(pod.Namespace).Get(ctx, "cilium-config", metav1.GetOptions{}); err != nil {
+			return errNotYet
+		} else if config.Data["enable-bgp-control-plane"] == "true" {
+			if err := c.DefineCiliumBGP(ctx); err != nil {
+				return err
+			}
+		}
 		return errors.Join(c.define(ctx, "cilium.io/v2", "CiliumEndpoint", apiextensionsv1.NamespaceScoped),
 			c.define(ctx, "cilium.io/v2", "CiliumNetworkPolicy", apiextensionsv1.NamespaceScoped),
 			c.defineAll(ctx, "cilium.io/v2", apiextensionsv1.ClusterScoped, "CiliumClusterwideNetworkPolicy", "CiliumIdentity"))

@@ -36,6 +36,8 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 		if static, err = c.podAt(ctx, arguments(pod)[0]); static != nil {
 			err = c.restartSandbox(ctx, static)
 		}
+	case "await-sessions":
+		err = c.awaitSessions(ctx, pod)
 	case "has-file":
 		ended.Message = map[bool]string{true: "yes", false: "no"}[host.Manifest]
 	case "unpin-links":

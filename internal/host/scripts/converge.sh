@@ -2,7 +2,10 @@
 # converge on|off CONF_DIR OLD_FILE NEW_FILE ENTRY OLD_LINKS NEW_LINKS OLD_CHAIN OLD_RANGE...
 # Keeps the node's switch on or off, and its safety net in place, for as long as it runs.
 wanted=$1 conf=$(on_host "$2") old_file=$3 new_file=$4 entry=$5 old_links=$6 new_links=$7 old_chain=$8
-ranges=("${@:9}")
+ranges4=() ranges6=()
+for range in "${@:9}"; do
+  if [[ $range == *:* ]]; then ranges6+=("$range"); else ranges4+=("$range"); fi
+done
 trap 'exit 0' TERM
 
 # The helper that wants the opposite may still be stopping. Locking the directory leaves no file behind.
@@ -21,12 +24,14 @@ set_switch() {
   fi
 }
 
+# set_safety_net LISTER_OF_BACKENDS RANGE...
 # Until the bridge has seen an old pod, its requests and their replies take different tunnels, and
 # kube-proxy drops the replies as invalid. These rules go after the old plugin's verdict, and in any case
 # before that drop: kube-proxy puts itself first as it starts, and the old plugin may take minutes to notice.
 set_safety_net() {
-  local backend rules place positions range ours='--comment "?cni-migrate'
-  for backend in $(backends); do
+  local backend rules place positions range ranges=("${@:2}") ours='--comment "?cni-migrate'
+  ((${#ranges[@]})) || return 0
+  for backend in $("$1"); do
     rules=$("$backend" -w -S FORWARD | grep '^-A') || continue
     grep -q -- "-j $old_chain\$" <<<"$rules" || continue
     place=$(awk -v chain="$old_chain" -v ours="$ours" '$0 ~ ours || place { next } { n++ }
@@ -50,7 +55,7 @@ set_safety_net() {
 # A reboot, or a program that restarts and puts its own rules first, undoes the net at any time.
 while true; do
   pause=1
-  if set_switch && set_safety_net; then
+  if set_switch && set_safety_net backends "${ranges4[@]}" && set_safety_net ipv6_backends "${ranges6[@]}"; then
     touch /tmp/converged
     pause=5
   fi

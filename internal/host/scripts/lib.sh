@@ -52,6 +52,9 @@ ipv6_backends() {
   if grep -qs . /proc/net/ip6_tables_names; then echo ip6tables-legacy; fi
 }
 
+# family_of RANGE: the option that makes ip work on its family.
+family_of() { if [[ $1 == *:* ]]; then echo -6; else echo -4; fi; }
+
 # remove_rules CHAINS COMMENT: deletes the chains whose names match the first pattern, each jump to them,
 # and each rule of a built-in chain whose comment starts with COMMENT. Elsewhere, kube-proxy puts users'
 # names in comments. Each table changes in one transaction, and no other rule is rewritten.

@@ -1,0 +1,159 @@
+package calico
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/cni-migrate/internal/bgp"
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/providers"
+	"example.com/cni-migrate/providers/calico/internal/peering"
+)
+
+//go:embed await_sessions.sh
+var awaitSessionsScript string
+
+func (s source) bgp() providers.BGP {
+	await := func(wanted string) func(context.Context, *corev1.Node, []bgp.Peer) error {
+		return func(ctx context.Context, node *corev1.Node, peers []bgp.Peer) error {
+			return s.awaitSessions(ctx, node.Name, peers, func(bgp.Peer) string { return wanted })
+		}
+	}
+	return providers.BGP{
+		Read: readBGP, Share: s.scopePeers, AwaitUp: await("*"), AwaitDown: await("none"),
+		Unshare: func(ctx context.Context, setup bgp.Setup) error { return s.scopePeers(ctx, setup, nil) },
+	}
+}
+
+func readBGP(inv *inventory.Inventory) (bgp.Setup, error) {
+	found, err := detect(inv)
+	if err != nil {
+		return bgp.Setup{}, err
+	}
+	pools := found.pools
+	if found.absent {
+		pools = found.declaredPools()
+	}
+	return peering.Read(peering.Input{Inventory: inv, Objects: found.objects, Pools: pools, Assumed: found.assumed, Namespace: found.set.Namespace,
+		Silent: slices.Contains([]string{"vxlan", "none"}, found.env(nodeContainer, "CALICO_NETWORKING_BACKEND"))})
+}
+
+// scopePeers narrows each outside peer to the nodes whose turn it is, or with no turn gives each its own scope back.
+// BIRD then closes a session with a notice, so the router withdraws its routes at once.
+func (s source) scopePeers(ctx context.Context, setup bgp.Setup, turn bgp.Turn) error {
+	query := kube.Query{Resource: s.stored("bgppeers")}
+	peers, err := s.Cluster.List(ctx, query)
+	if err != nil {
+		return err
+	}
+	outside := sets.New(setup.Sources...)
+	// A global peer has another name in BIRD than one with a selector, so the change resets its sessions on all nodes.
+	protocols := map[string]string{}
+	var resetting []string
+	for _, peer := range peers {
+		scope, narrowed := peering.ScopeOf(peer)
+		if name := peer.GetName(); scope == (peering.Scope{}) && (narrowed || outside.Has(name)) {
+			if protocols[name] = protocolOf(narrowed); narrowed != (turn != nil) {
+				resetting = append(resetting, name)
+			}
+		}
+	}
+	rescope := func(peer *unstructured.Unstructured) ([]byte, error) {
+		if !outside.Has(peer.GetName()) {
+			return s.scopePatch(peer, nil), nil
+		}
+		return s.scopePatch(peer, turn), nil
+	}
+	// So they go one at a time, each once the others carry the routes.
+	for _, query.Name = range resetting {
+		if err := s.awaitGlobalPeers(ctx, setup, protocols); err != nil {
+			return err
+		}
+		if err := s.Cluster.Edit(ctx, query, rescope); err != nil {
+			return err
+		}
+		protocols[query.Name] = protocolOf(turn != nil)
+	}
+	if err := s.Cluster.Edit(ctx, kube.Query{Resource: query.Resource}, rescope); err != nil || len(resetting) == 0 {
+		return err
+	}
+	return s.awaitGlobalPeers(ctx, setup, protocols)
+}
+
+func protocolOf(narrowed bool) string {
+	if narrowed {
+		return "Node"
+	}
+	return "Global"
+}
+
+// scopePatch returns nil for a peer that is as it should be.
+func (s source) scopePatch(peer *unstructured.Unstructured, turn bgp.Turn) []byte {
+	scope, _ := peering.ScopeOf(peer)
+	var note string
+	if turn != nil {
+		hostname := scope.Node
+		if node := s.Cluster.Node(scope.Node); node != nil {
+			hostname = node.Labels[corev1.LabelHostname]
+		}
+		narrowing := peering.Narrowing{Was: scope, Is: scope.Narrow(hostname, turn)}
+		scope, note = peering.Scope{NodeSelector: narrowing.Is}, string(kube.MustJSON(narrowing))
+	}
+	selector, _, _ := unstructured.NestedString(peer.Object, "spec", "nodeSelector")
+	if peer.GetAnnotations()[mark.Narrowed] == note && selector == scope.NodeSelector {
+		return nil
+	}
+	unlessEmpty := func(text string) *string {
+		if text == "" {
+			return nil
+		}
+		return &text
+	}
+	return kube.MustJSON(struct {
+		Metadata kube.MetaPatch `json:"metadata"`
+		Spec     kube.Edits     `json:"spec"`
+	}{kube.MetaPatch{Annotations: kube.Edits{mark.Narrowed: unlessEmpty(note)}},
+		kube.Edits{"node": unlessEmpty(scope.Node), "nodeSelector": unlessEmpty(scope.NodeSelector)}})
+}
+
+func (s source) awaitGlobalPeers(ctx context.Context, setup bgp.Setup, protocols map[string]string) error {
+	return kube.Each(ctx, s.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+		if !pods.NodeReady(node) || bgp.Speaker(node, s.Plan.From.Plugin) != s.Plan.From.Plugin {
+			return nil
+		}
+		peers := slices.DeleteFunc(bgp.Expected(setup.PeersOf(node), s.Plan.Waivers), func(p bgp.Peer) bool { return protocols[p.Name] == "" })
+		return host.IgnoreNodeGone(s.awaitSessions(ctx, node.Name, peers, func(p bgp.Peer) string { return protocols[p.Name] }))
+	})
+}
+
+func (s source) awaitSessions(ctx context.Context, node string, peers []bgp.Peer, wanted func(bgp.Peer) string) error {
+	if len(peers) == 0 {
+		return nil
+	}
+	patience := s.Cluster.Patience / 2
+	args := []string{strconv.Itoa(int(patience.Seconds()))}
+	for _, peer := range peers {
+		args = append(args, peer.Address.Addr().String(), wanted(peer))
+	}
+	report, err := s.Run(ctx, node, host.Task{Name: "await-sessions", Script: awaitSessionsScript, Args: args})
+	switch left := strings.Fields(report); {
+	case err != nil || len(left) == 0:
+		return err
+	case wanted(peers[0]) == "none":
+		return kube.Timeout{Pending: fmt.Sprintf("calico-node on %s to drop its session with %s", node, kube.Some(left)), After: patience}
+	default:
+		return bgp.Down(kube.Timeout{Pending: fmt.Sprintf("calico-node on %s to establish its session with %s", node, kube.Some(left)), After: patience})
+	}
+}

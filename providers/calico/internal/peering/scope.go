@@ -1,0 +1,57 @@
+package peering
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/cni-migrate/internal/bgp"
+	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/providers/calico/internal/selector"
+)
+
+// Scope is the nodes that a BGPPeer applies to. The zero value is a global peer's.
+type Scope struct {
+	Node         string `json:"node,omitempty"`
+	NodeSelector string `json:"nodeSelector,omitempty"`
+}
+
+// Narrowing is what a peer's annotation holds: the user's scope, and the selector that we put in its place.
+type Narrowing struct {
+	Was Scope  `json:"was"`
+	Is  string `json:"is"`
+}
+
+// ScopeOf returns a peer's scope as the user has it, and whether ours stands in its place. An edit of theirs ends ours.
+func ScopeOf(peer *unstructured.Unstructured) (scope Scope, narrowed bool) {
+	scope.Node, _, _ = unstructured.NestedString(peer.Object, "spec", "node")
+	scope.NodeSelector, _, _ = unstructured.NestedString(peer.Object, "spec", "nodeSelector")
+	var n Narrowing
+	if json.Unmarshal([]byte(peer.GetAnnotations()[mark.Narrowed]), &n) == nil && n.Is != "" && scope.NodeSelector == n.Is {
+		return n.Was, true
+	}
+	return scope, false
+}
+
+// Narrow returns the selector of those nodes in the scope whose turn it is. hostname is the label of the node that the scope names.
+func (s Scope) Narrow(hostname string, turn bgp.Turn) string {
+	operator := "in"
+	if turn.Operator == metav1.LabelSelectorOpNotIn {
+		operator = "not in"
+	}
+	// Label values hold no quotes.
+	ours := fmt.Sprintf("%s %s {'%s'}", turn.Key, operator, strings.Join(turn.Values, "', '"))
+	switch {
+	case s.NodeSelector != "":
+		return "(" + s.NodeSelector + ") && " + ours
+	case s.Node != "":
+		return fmt.Sprintf("%s == %q && %s", corev1.LabelHostname, hostname, ours)
+	}
+	return ours
+}
+
+func isOurs(e selector.Expr) bool { return e.Key == mark.Speaker }

@@ -1,0 +1,115 @@
+package bgpv2
+
+import (
+	"cmp"
+	"net/netip"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/cni-migrate/internal/bgp"
+)
+
+// Cilium's Go types for these bring in much of its agent, so the fields that are used are spelled out here.
+// A test holds the result to Cilium's CRDs.
+type (
+	// spec has the fields of all kinds, of which each object uses its own.
+	spec struct {
+		NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+		Instances    []instance            `json:"bgpInstances,omitempty"`
+
+		Transport *transport `json:"transport,omitempty"`
+		Timers    *timers    `json:"timers,omitempty"`
+		Secret    string     `json:"authSecretRef,omitempty"`
+		Restart   *restart   `json:"gracefulRestart,omitempty"`
+		Multihop  int        `json:"ebgpMultihop,omitempty"`
+		Families  []family   `json:"families,omitempty"`
+
+		Advertisements []advertisement `json:"advertisements,omitempty"`
+	}
+	instance struct {
+		Name     string     `json:"name"`
+		LocalASN uint32     `json:"localASN,omitempty"`
+		RouterID netip.Addr `json:"routerID,omitzero"`
+		Peers    []peer     `json:"peers,omitempty"`
+	}
+	peer struct {
+		Name         string     `json:"name"`
+		Address      netip.Addr `json:"peerAddress,omitzero"`
+		ASN          uint32     `json:"peerASN,omitempty"`
+		Config       *reference `json:"peerConfigRef,omitempty"`
+		LocalAddress netip.Addr `json:"localAddress,omitzero"`
+	}
+	reference struct {
+		Name string `json:"name"`
+	}
+	transport struct {
+		Port uint16 `json:"peerPort"`
+	}
+	timers struct {
+		Retry     int `json:"connectRetryTimeSeconds"`
+		Hold      int `json:"holdTimeSeconds"`
+		KeepAlive int `json:"keepAliveTimeSeconds"`
+	}
+	restart struct {
+		Enabled bool `json:"enabled"`
+		Seconds int  `json:"restartTimeSeconds"`
+	}
+	family struct {
+		AFI            string                `json:"afi"`
+		SAFI           string                `json:"safi"`
+		Advertisements *metav1.LabelSelector `json:"advertisements,omitempty"`
+	}
+	advertisement struct {
+		Type       string                `json:"advertisementType"`
+		Service    *service              `json:"service,omitempty"`
+		Selector   *metav1.LabelSelector `json:"selector,omitempty"`
+		Attributes struct {
+			Communities struct {
+				Standard []string `json:"standard,omitempty"`
+				Large    []string `json:"large,omitempty"`
+			} `json:"communities"`
+		} `json:"attributes,omitzero"`
+	}
+	service struct {
+		Addresses  []bgp.Subject `json:"addresses"`
+		LengthIPv4 *int          `json:"aggregationLengthIPv4,omitempty"`
+		LengthIPv6 *int          `json:"aggregationLengthIPv6,omitempty"`
+	}
+)
+
+// NodeConfigKind is what Cilium's operator makes for each node, and its agent reports in.
+const NodeConfigKind = "CiliumBGPNodeConfig"
+
+// NodeConfig is the status of one of those.
+type NodeConfig struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct {
+		Instances []struct {
+			Peers []struct {
+				Address string `json:"peerAddress"`
+				State   string `json:"peeringState"`
+				Routes  []struct {
+					Advertised int `json:"advertised"`
+				} `json:"routeCount"`
+			} `json:"peers"`
+		} `json:"bgpInstances"`
+	} `json:"status"`
+}
+
+// Obstacle says what a session still lacks, or "". A node may have no Service to announce, but it always has its pods' range.
+func (c NodeConfig) Obstacle(wanted bgp.Peer) string {
+	for _, in := range c.Status.Instances {
+		for _, p := range in.Peers {
+			switch address, _ := netip.ParseAddr(p.Address); {
+			case address != wanted.Address.Addr():
+			case p.State != "established":
+				return "it is " + cmp.Or(p.State, "not begun")
+			case wanted.Announces(bgp.Pods) && (len(p.Routes) == 0 || p.Routes[0].Advertised == 0):
+				return "it announces nothing"
+			default:
+				return ""
+			}
+		}
+	}
+	return "it is not begun"
+}
