@@ -131,10 +131,11 @@ func (r *reader) exports(p *peer, tagging config, services bool) (all []bgp.Anno
 	// sent returns an announcement with its communities, which Calico does not add to what a filter accepts.
 	sent := func(of bgp.Subject, set routes, byDefault bool) []bgp.Announcement {
 		a := bgp.Announcement{Of: of, Range: set.within}
-		switch verdict := r.filter(p, set, byDefault); {
-		case verdict == rejected:
+		verdict := r.filter(p, set, byDefault)
+		if verdict == rejected {
 			return nil
-		case verdict == exported:
+		}
+		if verdict == exported {
 			a.Communities = r.communities(tagging, set)
 		}
 		return []bgp.Announcement{a}
@@ -256,11 +257,13 @@ func (r *reader) chooseServices(announced []bgp.Announcement) (chosen []bgp.Anno
 }
 
 func addressesOf(service *corev1.Service, of bgp.Subject) (addresses []netip.Addr) {
-	texts := service.Spec.ClusterIPs
-	if of == bgp.ExternalIP {
+	var texts []string
+	switch of {
+	case bgp.ClusterIP:
+		texts = service.Spec.ClusterIPs
+	case bgp.ExternalIP:
 		texts = service.Spec.ExternalIPs
-	} else if of == bgp.LoadBalancerIP {
-		texts = nil
+	case bgp.LoadBalancerIP:
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			texts = append(texts, ingress.IP)
 		}

@@ -57,7 +57,7 @@ func (r *reader) group() {
 	for _, n := range r.nodes {
 		peers := slices.DeleteFunc(slices.Clone(r.outside), func(p *peer) bool { return !p.nodes.Matches(n.labels) })
 		if n.Peers = s.groupOf(peers, n.hostname, !s.excluded.Matches(n.labels)).Peers; len(peers) > 0 {
-			r.Setup.Nodes = append(r.Setup.Nodes, n.Node)
+			r.Nodes = append(r.Nodes, n.Node)
 		}
 	}
 }

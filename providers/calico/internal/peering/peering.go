@@ -141,8 +141,8 @@ func (r *reader) findInterruptions() {
 	announcesServices := slices.ContainsFunc(r.Peers(), func(p bgp.Peer) bool {
 		return slices.ContainsFunc(p.Announce, func(a bgp.Announcement) bool { return a.Of != bgp.Pods })
 	})
-	if announcesServices && len(r.Setup.Nodes) == 1 {
-		r.Interruptions = append(r.Interruptions, bgp.Remark{Object: r.Setup.Nodes[0].Name,
+	if announcesServices && len(r.Nodes) == 1 {
+		r.Interruptions = append(r.Interruptions, bgp.Remark{Object: r.Nodes[0].Name,
 			Reason: "no other node announces the Services while this one's sessions change hands", Remedy: "give a second node a peer"})
 	}
 }
