@@ -5,13 +5,13 @@
 # sessions PROGRAM: a line "ADDRESS KIND STATE" for each that is not of the mesh. The node may run a BIRD of its own too.
 sessions() {
   local process listing socket=/var/run/calico/$1.ctl
-  for process in $(grep -lsx "$1" /proc/[0-9]*/comm | cut -d / -f 3); do
+  while IFS=/ read -r _ _ process _; do
     grep -qsaF "$socket" "/proc/$process/cmdline" || continue
     listing=$(nsenter --target "$process" --mount birdcl -s "$socket" show protocols all 2>/dev/null) || return
     awk '/^[^ ]/ { kind = $1; sub(/_.*/, "", kind) } $1 == "BGP" && $2 == "state:" { state = $3 }
       $1 == "Neighbor" && $2 == "address:" && kind != "Mesh" { sub(/%.*/, "", $3); print $3, kind, state }' <<<"$listing"
     return
-  done
+  done < <(grep -lsx "$1" /proc/[0-9]*/comm)
   return 1
 }
 
