@@ -24,7 +24,7 @@ type realLab struct {
 }
 
 // startQuietLab starts no witness.
-func startQuietLab(t *testing.T, options lab.Options) realLab {
+func startQuietLab(t testing.TB, options lab.Options) realLab {
 	t.Helper()
 	if why := lab.Unavailable(); why != "" {
 		t.Skip(why)
@@ -38,7 +38,7 @@ func startQuietLab(t *testing.T, options lab.Options) realLab {
 	return realLab{product{t: t, command: l.Command, home: t.TempDir(), install: []string{"--chart", kit.Chart, "--values", kit.Values}}, l, nil}
 }
 
-func startLab(t *testing.T, options lab.Options) realLab {
+func startLab(t testing.TB, options lab.Options) realLab {
 	t.Helper()
 	r := startQuietLab(t, options)
 	witness, err := traffic.Start(t.Context(), r.Lab)

@@ -50,7 +50,7 @@ func goBuild(out, pkg string) error {
 
 // product runs migrate on one machine, against one cluster.
 type product struct {
-	t       *testing.T
+	t       testing.TB
 	command func(ctx context.Context, program string, args ...string) *exec.Cmd
 	// install are the flags that name the chart.
 	install []string
@@ -79,7 +79,7 @@ func (p product) start(flags ...string) []string {
 
 // process is a running command.
 type process struct {
-	t              *testing.T
+	t              testing.TB
 	cmd            *exec.Cmd
 	stdout, stderr lockedBuffer
 	ended          chan struct{}
@@ -193,6 +193,12 @@ type status struct {
 	Runner           string `json:"runner"`
 	DependsOnCommand bool   `json:"dependsOnCommand"`
 	Next             string `json:"next"`
+	Pace             struct {
+		NodesLeft    int       `json:"nodesLeft"`
+		NodesPerHour float64   `json:"nodesPerHour"`
+		EndsAt       time.Time `json:"endsAt"`
+		GoingRound   string    `json:"goingRound"`
+	} `json:"pace"`
 }
 
 func (p product) status() (s status) {
@@ -216,27 +222,27 @@ func (p product) expectStatus(phase string, states ...string) status {
 	return s
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func same[T any](t *testing.T, what string, want, got T) {
+func same[T any](t testing.TB, what string, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatalf("%s differs (-want +got):\n%s", what, diff)
 	}
 }
 
-func eventually(t *testing.T, what string, holds func(context.Context) error) {
+func eventually(t testing.TB, what string, holds func(context.Context) error) {
 	t.Helper()
 	must(t, lab.Await(t.Context(), what, 2*time.Minute, holds))
 }
 
 // becomes waits out the controllers, which finish what migrate set off after it has returned.
-func becomes[T any](t *testing.T, what string, want T, get func(context.Context) (T, error)) {
+func becomes[T any](t testing.TB, what string, want T, get func(context.Context) (T, error)) {
 	t.Helper()
 	eventually(t, what, func(ctx context.Context) error {
 		got, err := get(ctx)

@@ -14,7 +14,7 @@ import (
 	"example.com/cni-migrate/e2e/internal/sim"
 )
 
-func simulatePeered(t *testing.T, nodes int) simulated {
+func simulatePeered(t testing.TB, nodes int) simulated {
 	s := simulateOn(t, nodes, sim.Peered())
 	s.install = append(s.install, "--waive", "bridge-outlives-command")
 	s.expectPeers("n1", 3, "")

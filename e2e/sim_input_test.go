@@ -24,7 +24,7 @@ var leftovers = regexp.MustCompile(`(?i)calico\S*|cni-migrate\S*`)
 // translated is the one thing of ours that stays, beside the record.
 const translated = "ciliumnetworkpolicies.cilium.io default/web-ipblocks: cni-migrate/source\":"
 
-func writeFile(t *testing.T, name, content string) string {
+func writeFile(t testing.TB, name, content string) string {
 	path := filepath.Join(t.TempDir(), name)
 	must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path

@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"context"
-	"sync/atomic"
 	"testing"
 
-	"example.com/cni-migrate/e2e/internal/proxy"
 	"example.com/cni-migrate/e2e/internal/sim"
 )
 
@@ -113,27 +111,4 @@ func TestSimRollbackOfOneNode(t *testing.T) {
 
 	s.succeeds(s.start()...)
 	s.launch("rollback", "--yes", "--node", "n2").expect(3, "--image REF")
-}
-
-func TestSimWindow(t *testing.T) {
-	t.Parallel()
-	s := simulate(t, 5)
-	s.AllowCordoned(2)
-	// n2 is held until n3 has been cordoned beside it, which a window of one would never do.
-	beside := make(chan struct{})
-	var arrivals atomic.Int32
-	s.proxy.Judge(func(r proxy.Request) proxy.Verdict {
-		if nodeEnters("n3", "switching")(r) && arrivals.Add(1) == 1 {
-			close(beside)
-		}
-		if nodeEnters("n2", "settling")(r) {
-			select {
-			case <-beside:
-			case <-t.Context().Done():
-			}
-		}
-		return proxy.Verdict{}
-	})
-	s.succeeds(s.start("--max-unavailable", "40%", "--stop-after", "4")...)
-	s.expectStatus("paused", "migrated", "migrated", "migrated", "migrated", "pending")
 }

@@ -42,6 +42,7 @@ func (p point) String() string {
 
 var (
 	stepInRecord = regexp.MustCompile(`\\"step\\":\\"([\w-]+)\\"`)
+	forStatus    = regexp.MustCompile(`"(waiting|pace)":"`)
 	stateInPatch = regexp.MustCompile(`"cni-migrate/state":"([\w-]+)"`)
 )
 
@@ -56,8 +57,8 @@ func newTracer(command string) *tracer {
 }
 
 func (t *tracer) trace(r proxy.Request) (point, bool) {
-	// How often the Lease is renewed, and a wait is reported, depends only on the clock.
-	if !r.Mutates() || r.Resource == "leases" && r.Method == http.MethodPut || r.Name == "cni-migrate" && strings.Contains(string(r.Body), `"waiting":"`) {
+	// How often the Lease is renewed, and status is told of a wait or the pace, depends only on the clock.
+	if !r.Mutates() || r.Resource == "leases" && r.Method == http.MethodPut || r.Name == "cni-migrate" && forStatus.Match(r.Body) {
 		return point{}, false
 	}
 	if r.Resource == "configmaps" && r.Name == "cni-migrate" {
@@ -165,7 +166,7 @@ func TestSimKillSweepWithBGP(t *testing.T) {
 }
 
 // sweep kills the commands in the steps that match. Its sample holds that many points of each command.
-func sweep(t *testing.T, simulate func(*testing.T, int) simulated, inSteps *regexp.Regexp, sample int) {
+func sweep(t *testing.T, simulate func(testing.TB, int) simulated, inSteps *regexp.Regexp, sample int) {
 	var points []point
 	var initial, migrated, complete world
 	if !t.Run("unbroken", func(t *testing.T) {

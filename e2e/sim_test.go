@@ -35,12 +35,12 @@ type simulated struct {
 }
 
 // simulate starts a cluster whose invariants are checked until the test ends.
-func simulate(t *testing.T, nodes int) simulated {
+func simulate(t testing.TB, nodes int) simulated {
 	t.Helper()
 	return simulateOn(t, nodes, sim.Manifests())
 }
 
-func simulateOn(t *testing.T, nodes int, installer sim.Installer) simulated {
+func simulateOn(t testing.TB, nodes int, installer sim.Installer) simulated {
 	t.Helper()
 	programs, err := controlPlanePrograms()
 	must(t, err)
@@ -65,7 +65,7 @@ func simulateOn(t *testing.T, nodes int, installer sim.Installer) simulated {
 	return s
 }
 
-func localProduct(t *testing.T, kubeconfig string) product {
+func localProduct(t testing.TB, kubeconfig string) product {
 	return product{t: t, home: t.TempDir(), command: func(ctx context.Context, program string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig)
@@ -73,7 +73,7 @@ func localProduct(t *testing.T, kubeconfig string) product {
 	}}
 }
 
-func writeKubeconfig(t *testing.T, cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) string {
+func writeKubeconfig(t testing.TB, cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) string {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"sim": cluster}, AuthInfos: map[string]*clientcmdapi.AuthInfo{"sim": user},

@@ -90,7 +90,7 @@ func (r *run) syncPolicies(ctx context.Context) (policy.Translation, error) {
 	return translation, r.target.Policies.Apply(ctx, translation)
 }
 
-// refreshPolicies comes before each node, for the rules that rest on today's pods, accounts, Services and nodes.
+// refreshPolicies is for the rules that rest on today's pods, accounts, Services and nodes.
 func (r *run) refreshPolicies(ctx context.Context) (err error) {
 	r.carrier.mu.Lock()
 	stale := r.carrier.snapshot

@@ -137,7 +137,7 @@ func (r *run) moveStragglers() providers.Step {
 	return providers.Step{
 		Name: "move-stragglers", Summary: "Recreate any pod that has got an old address since the walk",
 		Do: func(ctx context.Context) error {
-			if err := r.AwaitHelpers(ctx, r.record.Default, pods.NodeReady); err != nil {
+			if err := r.AwaitHelpers(ctx, r.record.Default); err != nil {
 				return err
 			}
 			late := slices.DeleteFunc(r.Cluster.Nodes(), func(node *corev1.Node) bool { return !r.holdsPods(node, r.Plan.From) })

@@ -3,10 +3,14 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
@@ -32,12 +36,37 @@ type Engine struct {
 type Pace struct {
 	// StopAfter, if not 0, pauses the run once this command has moved that many nodes.
 	StopAfter int
-	// Window, if set, replaces the plan's.
+	// Nodes, if set, has this command move only those that match, and pause if others are left.
+	Nodes labels.Selector
+	// Window, Zones and Soak, if set, replace the plan's.
 	Window plan.Window
+	Zones  plan.Zones
+	Soak   *time.Duration
 	// Waivers are added to the plan's.
 	Waivers plan.Waivers
 	// BridgeImage, if set, runs the bridge in the cluster from now on.
 	BridgeImage string
+}
+
+func (p Pace) selects(node *corev1.Node) bool {
+	return p.Nodes == nil || p.Nodes.Matches(labels.Set(node.Labels))
+}
+
+func (p Pace) selectsSome(nodes []*corev1.Node) error {
+	if len(nodes) > 0 && !slices.ContainsFunc(nodes, p.selects) {
+		return fault.Usage("--nodes: no node matches %q; \"kubectl get nodes --show-labels\" lists their labels", p.Nodes)
+	}
+	return nil
+}
+
+// amend puts into a plan what outlasts the command.
+func (p Pace) amend(stored *plan.Plan) {
+	stored.Waivers = stored.Waivers.With(p.Waivers)
+	stored.Window, stored.Zones = cmp.Or(p.Window, stored.Window), cmp.Or(p.Zones, stored.Zones)
+	stored.BridgeImage = cmp.Or(p.BridgeImage, stored.BridgeImage)
+	if p.Soak != nil {
+		stored.Soak = *p.Soak
+	}
 }
 
 // path is two plugins in their roles, and the run that they act in.

@@ -9,11 +9,13 @@ import (
 
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/drain"
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/internal/probe"
@@ -27,12 +29,15 @@ var errNodeDown = errors.New("the node went down")
 type move struct {
 	*run
 	node string
+	uid  types.UID
 	back bool
 	// arriving is the network that the node goes to.
 	arriving plan.Network
 	drainer  *drain.Drainer
 	// sessions are the cluster's with routers, as they were when the node was taken.
 	sessions bgp.Setup
+	// verdict is that of a verification which has begun, or nil.
+	verdict chan error
 }
 
 // nodeStep is one line of the per-node table. A step with no state runs in that of the step before.
@@ -66,10 +71,10 @@ func (m *move) table() []nodeStep {
 			nodeStep{name: "hand-over-bgp", do: m.handOver, proves: true,
 				summary: "End one plugin's BGP sessions, start the other's, and wait until they are established and announce"}),
 		[]nodeStep{
-			{name: "recreate", state: nodeRecreating, edits: []edit{hold(false)}, do: func(ctx context.Context) error { return m.drainer.Residents(ctx) },
+			{name: "recreate", state: nodeRecreating, edits: []edit{hold(false)}, do: m.recreate,
 				summary: "Recreate DaemonSet pods, static pods and those that tolerate the cordon"},
 			{name: "verify", state: nodeVerifying, do: m.verify, proves: true,
-				summary: "Start a probe, and prove its paths and its policy with real traffic"},
+				summary: "Prove the paths and the policy of a probe that has started meanwhile, with real traffic"},
 			{name: "uncordon", state: nodeSettling, edits: []edit{uncordon}, do: m.settle,
 				summary: "Uncordon, recreate the pods that fit only here, and wait until all replacements are Ready"},
 		})
@@ -92,7 +97,7 @@ func (m *move) providerSteps(before providers.NodeStage) []nodeStep {
 
 // drainer moves a node's pods off a network. It spares the probes, and this command's own pod.
 func (r *run) drainer(node string, leaving plan.Network) *drain.Drainer {
-	return &drain.Drainer{Cluster: r.Cluster, Node: node, Waivers: r.Plan.Waivers, RestartStatic: r.RestartSandbox,
+	return &drain.Drainer{Cluster: r.Cluster, Ledger: &r.ledger, Node: node, Waivers: r.Plan.Waivers, RestartStatic: r.RestartSandbox,
 		Leaving: func(pod *corev1.Pod) bool { return r.mustLeave(leaving, pod) }}
 }
 
@@ -108,9 +113,9 @@ func (r *run) holdsPods(node *corev1.Node, network plan.Network) bool {
 func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool) error {
 	log := zerolog.Ctx(ctx).With().Str("node", node.Name).Logger()
 	ctx = log.WithContext(ctx)
-	m, end := &move{run: r, node: node.Name, arriving: r.Plan.To, drainer: r.drainer(node.Name, r.Plan.From)}, nodeMigrated
+	m, end := &move{run: r, node: node.Name, uid: node.UID, arriving: r.Plan.To, drainer: r.drainer(node.Name, r.Plan.From)}, nodeMigrated
 	if back {
-		m, end = &move{run: r, node: node.Name, back: true, arriving: r.Plan.From, drainer: r.drainer(node.Name, r.Plan.To)}, nodeRolledBack
+		m, end = &move{run: r, node: node.Name, uid: node.UID, back: true, arriving: r.Plan.From, drainer: r.drainer(node.Name, r.Plan.To)}, nodeRolledBack
 	}
 	t := r.track(node)
 	if t.states.Can("fail") {
@@ -153,7 +158,7 @@ func (m *move) perform(ctx context.Context, node *corev1.Node, t tracked) (faile
 		}
 		return nil
 	}
-	ctx, cancel := m.Cluster.Unless(ctx, func() bool { return lost() != nil }, errNodeDown)
+	ctx, cancel := m.Cluster.Unless(ctx, func() bool { return lost() != nil }, errNodeDown, kube.OnNode(node.Name))
 	defer cancel()
 	for _, step := range m.table() {
 		zerolog.Ctx(ctx).Info().Msg(step.name)
@@ -188,25 +193,35 @@ func (m *move) recheck(ctx context.Context) error {
 			return fmt.Errorf("something has undone step %s; stop whatever reverts it", step.Name)
 		}
 	}
-	var err error
-	switch {
-	case m.Plan.BGP && m.back:
-		m.sessions, err = m.readBGP(ctx, false)
-	case m.Plan.BGP:
-		m.sessions, err = m.syncBGP(ctx, true)
-	}
-	if err != nil || m.back {
-		return err
-	}
-	return m.refreshPolicies(ctx)
+	return m.refresh(ctx)
 }
 
 func (m *move) awaitSwitch(ctx context.Context) error {
-	return m.AwaitHelpers(ctx, m.record.Default, func(node *corev1.Node) bool { return node.Name == m.node })
+	return m.AwaitHelper(ctx, m.record.Default, m.node, m.uid)
 }
 
-// verify asks only the old network to work on the way back, since a broken new one must not bar the way.
+// recreate lets the verification begin, since the node's network is by now as it will stay.
+func (m *move) recreate(ctx context.Context) error {
+	verdict := make(chan error, 1)
+	go func() { verdict <- m.prove(ctx) }()
+	if err := m.drainer.Residents(ctx); err != nil {
+		<-verdict
+		return err
+	}
+	m.verdict = verdict
+	return nil
+}
+
 func (m *move) verify(ctx context.Context) error {
+	if verdict := m.verdict; verdict != nil {
+		m.verdict = nil
+		return <-verdict
+	}
+	return m.prove(ctx)
+}
+
+// prove asks only the old network to work on the way back, since a broken new one must not bar the way.
+func (m *move) prove(ctx context.Context) error {
 	if err := m.ensureAnchors(ctx, m.arriving, 1); err != nil {
 		return err
 	}

@@ -123,6 +123,10 @@ func (t tracked) patch(ctx context.Context, to string, edits ...edit) error {
 	return err
 }
 
+func (t tracked) awaitSwitch(ctx context.Context) error {
+	return t.AwaitHelper(ctx, t.record.Default, t.name, t.uid)
+}
+
 // restoreMarks mends a cordoned node whose annotations another tool has wiped, by replacing the whole
 // object. Our cordon would otherwise pass for someone else's, and stay for good. A node gets a state
 // before it gets a cordon, so one that lacks a state was wiped.
@@ -155,7 +159,7 @@ func (r *run) unmark(ctx context.Context, node *corev1.Node) error {
 				patch.Metadata.Annotations[key] = nil
 			}
 		}
-		for _, key := range []string{mark.Plugin, mark.Speaker} {
+		for _, key := range []string{mark.Plugin, mark.Speaker, mark.Admitted} {
 			if node.Labels[key] != "" {
 				patch.Metadata.Labels[key] = nil
 			}

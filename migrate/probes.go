@@ -81,6 +81,9 @@ func (r *run) ensureAnchors(ctx context.Context, network plan.Network, count int
 	r.anchoring.Lock()
 	defer r.anchoring.Unlock()
 	anchors := r.prober.Anchors(network)
+	if len(anchors) >= count {
+		return nil
+	}
 	free := slices.DeleteFunc(r.Cluster.Nodes(), func(node *corev1.Node) bool {
 		return !pods.NodeReady(node) || host.Wanted(node, r.record.Default) != network.Plugin ||
 			slices.ContainsFunc(anchors, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node.Name })

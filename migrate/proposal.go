@@ -33,7 +33,8 @@ type Proposal struct {
 	Findings   []check.Finding `json:"findings"`
 	Steps      []manual.Step   `json:"steps"`
 	// Nodes are those that will move, in order.
-	Nodes []string `json:"nodes,omitempty"`
+	Nodes    []string  `json:"nodes,omitempty"`
+	Estimate *Estimate `json:"estimate,omitempty"`
 	// Deletes are the objects that cleanup deletes.
 	Deletes []string `json:"deletes,omitempty"`
 	// Policies says what becomes of each rule.
@@ -83,6 +84,9 @@ func (p Proposal) Facts() []manual.Fact {
 		prefixes = append(prefixes, prefix.String())
 	}
 	add("Routers must accept", prefixes...)
+	if p.Estimate != nil {
+		add("Duration", p.Estimate.String())
+	}
 	const listed = 20
 	add("Nodes, in order", strings.Join(p.Nodes[:min(len(p.Nodes), listed)], ", "))
 	if len(p.Nodes) > listed {

@@ -85,8 +85,7 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Proposal, error) {
 func (e *Engine) newDraft(ctx context.Context, request Request) (*draft, error) {
 	path, err := newPath(e.Providers, e.Cluster, &plan.Plan{
 		From: plan.Network{Plugin: request.From}, To: plan.Network{Plugin: request.To},
-		Switch: cmp.Or(request.Switch, plan.SwitchAll), OnFailure: request.OnFailure, Window: cmp.Or(request.Window, "1"),
-		BridgeImage: request.BridgeImage, Waivers: request.Waivers,
+		Switch: cmp.Or(request.Switch, plan.SwitchAll), OnFailure: request.OnFailure, Window: "1",
 	})
 	if err != nil {
 		return nil, err
@@ -94,6 +93,7 @@ func (e *Engine) newDraft(ctx context.Context, request Request) (*draft, error) 
 	if err := path.validate(request.Waivers); err != nil {
 		return nil, err
 	}
+	request.amend(path.Plan)
 	request.Install.Offline = request.Files != nil
 	d := &draft{path: path, known: e.Providers, request: request}
 	if i := request.Install; i.Chart != "" || i.ChartVersion != "" || len(i.ValuesFiles)+len(i.Set) > 0 {
@@ -106,7 +106,10 @@ func (e *Engine) newDraft(ctx context.Context, request Request) (*draft, error) 
 	} else {
 		d.inventory, err = inventory.Read(ctx, e.Cluster, d.reads)
 	}
-	return d, err
+	if err != nil {
+		return nil, err
+	}
+	return d, request.selectsSome(d.inventory.Nodes)
 }
 
 func (p path) reads(resource schema.GroupResource) bool {
@@ -145,7 +148,7 @@ func (d *draft) propose() (Proposal, error) {
 	in.Policy, in.BGP = d.policies, &d.sessions
 	proposal := d.proposal("Move every pod from "+d.request.From+" to "+d.request.To, (&run{path: d.path}).migrateTable())
 	proposal.Findings = check.Run(d.checks(), in)
-	proposal.Nodes = plannedOrder(d.inventory, d.Plan.From)
+	proposal.Nodes, proposal.Estimate = d.forecast()
 	proposal.Pools, proposal.TunnelPort, proposal.Advice = d.Plan.From.Pools, d.Plan.To.TunnelPort, d.advice()
 	proposal.Policies = new(d.policies.Report())
 	proposal.BGP, proposal.Routed = d.sessions.Reported(d.Plan.To), d.Plan.To.Routed

@@ -27,8 +27,11 @@ func (e *Engine) Resume(ctx context.Context, pace Pace) error {
 		if record.ActionNeeded != nil {
 			r.Answered = record.Step
 		}
+		if err := pace.selectsSome(e.Cluster.Nodes()); err != nil {
+			return err
+		}
 		r.runner = ownPod(e.Cluster.Pods())
-		if !record.Open() || record.Phase == state.Migrated && len(r.candidates(r.unmigrated)) == 0 && pace.BridgeImage == "" {
+		if !record.Open() || record.Phase == state.Migrated && !r.anyNode(r.unmigrated) && pace.BridgeImage == "" {
 			zerolog.Ctx(ctx).Info().Msgf("nothing to resume: the phase is %s", record.Phase)
 			if record.Open() {
 				if _, err = r.syncPolicies(ctx); err != nil {

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 
+	"example.com/cni-migrate/internal/drain"
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
@@ -38,9 +38,12 @@ type run struct {
 	// fresh is true if this command began the run, and so has no dead predecessor.
 	fresh bool
 
-	stopAfter, moved int
-	bridge           localBridge
-	carrier          carrier
+	pace      Pace
+	moved     int
+	ledger    drain.Ledger
+	refresher refresher
+	bridge    localBridge
+	carrier   carrier
 	// anchoring keeps nodes that move side by side from each starting anchors.
 	anchoring sync.Mutex
 	// speaking lets one node or step at a time at the BGP sessions.
@@ -61,12 +64,10 @@ func (e *Engine) newRun(record *state.Record, pace Pace) (*run, error) {
 		return nil, err
 	}
 	path.Package = func(ctx context.Context) ([]byte, error) { return e.Store.Package(ctx, record) }
-	record.Plan.Waivers = record.Plan.Waivers.With(pace.Waivers)
-	record.Plan.Window = cmp.Or(pace.Window, record.Plan.Window)
-	record.Plan.BridgeImage = cmp.Or(pace.BridgeImage, record.Plan.BridgeImage)
-	return &run{Store: e.Store, path: path, record: record, stopAfter: pace.StopAfter,
+	pace.amend(&record.Plan)
+	return &run{Store: e.Store, path: path, record: record, pace: pace,
 		fresh:  record.Phase == state.NotStarted,
-		phases: newMachine(runEvents(), string(record.Phase)), prober: probe.Prober{Hosts: path.Hosts, DNSBarred: func() bool { return record.DNSBarred }}}, nil
+		phases: newMachine(runEvents(), string(record.Phase)), prober: probe.NewVerifier(path.Hosts, func() bool { return record.DNSBarred })}, nil
 }
 
 func (r *run) begun(step string) bool { return r.record.Steps[step] != "" }
@@ -232,11 +233,22 @@ func (r *run) pauseIfAsked(ctx context.Context) error {
 	return err
 }
 
-func (r *run) publishWait(ctx context.Context, what string) {
-	zerolog.Ctx(ctx).Info().Msg("waiting for " + what)
+func logWait(ctx context.Context, wait kube.Wait) {
+	zerolog.Ctx(ctx).Info().Msg("waiting for " + wait.What)
+}
+
+// publishWait tells status of the longest wait alone, since that is what holds the run up.
+func (r *run) publishWait(ctx context.Context, wait kube.Wait) {
+	if logWait(ctx, wait); wait.Longest {
+		r.tellStatus(ctx, func(ctx context.Context) error { return r.Store.SetWaiting(ctx, wait.What) })
+	}
+}
+
+// tellStatus makes a write that the run can do without.
+func (r *run) tellStatus(ctx context.Context, write func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	if err := r.Store.SetWaiting(ctx, what); err != nil {
-		zerolog.Ctx(ctx).Debug().Err(err).Msg("could not tell status about the wait")
+	if err := write(ctx); err != nil {
+		zerolog.Ctx(ctx).Debug().Err(err).Msg("could not tell status how the run is doing")
 	}
 }

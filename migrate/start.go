@@ -11,6 +11,8 @@ import (
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/policy"
 	"example.com/cni-migrate/state"
 )
 
@@ -39,6 +41,8 @@ func (e *Engine) Start(ctx context.Context, request Request) error {
 	if err := e.Confirm(shown); err != nil {
 		return err
 	}
+	// Pods are most of the memory in use, so the inventory gives its own up before the cache fills.
+	d.inventory.Pods, d.policies = nil, policy.Translation{}
 	return e.exclusively(ctx, func(ctx context.Context, snapshot state.Snapshot) error {
 		if err := mayStart(snapshot.Record, request); err != nil {
 			return err
@@ -46,6 +50,7 @@ func (e *Engine) Start(ctx context.Context, request Request) error {
 		if err := e.reconsider(ctx, d, shown); err != nil {
 			return err
 		}
+		d.inventory, d.policies = nil, policy.Translation{}
 		r, err := e.newRun(&state.Record{Run: rand.String(12), Plan: *d.Plan, Phase: state.NotStarted, Goal: state.Migrated,
 			Default: request.From, Steps: map[string]state.Progress{}, StartedAt: time.Now().UTC()}, request.Pace)
 		if err != nil {
@@ -93,9 +98,10 @@ func (d *draft) acceptable() (Proposal, error) {
 
 // inspect adds what only the nodes can tell.
 func (d *draft) inspect(ctx context.Context) error {
-	log := zerolog.Ctx(ctx)
-	log.Info().Str("step", "inspect").Msg("Read each node's MTU, routes, ports and CNI files")
-	d.Cluster.OnWait = func(_ context.Context, what string) { log.Info().Str("step", "inspect").Msg("waiting for " + what) }
+	log := zerolog.Ctx(ctx).With().Str("step", "inspect").Logger()
+	ctx = log.WithContext(ctx)
+	log.Info().Msg("Read each node's MTU, routes, ports and CNI files")
+	d.Cluster.OnWait = logWait
 	err := persist(ctx, func(ctx context.Context) (err error) {
 		d.inventory.Hosts, err = d.Inspect(ctx)
 		return err
@@ -114,6 +120,7 @@ func (e *Engine) reconsider(ctx context.Context, d *draft, shown Proposal) error
 	if err := d.inspect(ctx); err != nil {
 		return err
 	}
+	d.inventory.Pods = slices.DeleteFunc(e.Cluster.Pods(), pods.Ours)
 	final, err := d.acceptable()
 	if err != nil {
 		return err

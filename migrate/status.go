@@ -21,7 +21,9 @@ type Status struct {
 	// Step is the one under way or stopped at.
 	Step       string `json:"step,omitempty"`
 	WaitingFor string `json:"waitingFor,omitempty"`
-	Error      string `json:"error,omitempty"`
+	// Pace is set once a walk that is under way has moved a node.
+	Pace  *state.Pace `json:"pace,omitempty"`
+	Error string      `json:"error,omitempty"`
 	// ActionNeeded is what the user must do before the run can go on.
 	ActionNeeded *state.Action `json:"actionNeeded,omitempty"`
 	// Runner holds the Lease. It is empty if no command is at work.
@@ -73,7 +75,7 @@ func statusOf(snapshot state.Snapshot, nodes []*corev1.Node, runner string, brid
 		status.Next = nextCommand(record, runner != "")
 	}
 	if runner != "" {
-		status.WaitingFor = snapshot.Waiting
+		status.WaitingFor, status.Pace = snapshot.Waiting, snapshot.Pace
 	}
 	startsOldPods := false
 	for _, node := range nodes {

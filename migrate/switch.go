@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 
-	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
 )
 
@@ -45,5 +44,5 @@ func (r *run) setDefault(ctx context.Context, plugin string) error {
 	if err := r.ApplyHelpers(ctx, plugin); err != nil {
 		return err
 	}
-	return r.AwaitHelpers(ctx, plugin, pods.NodeReady)
+	return r.AwaitHelpers(ctx, plugin)
 }

@@ -66,7 +66,7 @@ func (r *run) plantAnchor(ctx context.Context, t tracked) error {
 	}
 	err := t.patch(ctx, nodeOnTrial, cordon, label(r.Plan.To.Plugin))
 	if err == nil {
-		err = r.AwaitHelpers(ctx, r.record.Default, t.is)
+		err = t.awaitSwitch(ctx)
 	}
 	if err == nil {
 		_, err = r.prober.StartAnchor(ctx, t.name, r.Plan.To)
@@ -85,7 +85,7 @@ func (r *run) endTrial(ctx context.Context, t tracked) error {
 	if err := t.patch(ctx, nodeOnTrial, label("")); err != nil {
 		return err
 	}
-	if err := r.AwaitHelpers(ctx, r.record.Default, t.is); err != nil {
+	if err := t.awaitSwitch(ctx); err != nil {
 		return err
 	}
 	if err := t.patch(ctx, nodeOnTrial, uncordon); err != nil {
@@ -96,5 +96,3 @@ func (r *run) endTrial(ctx context.Context, t tracked) error {
 	}
 	return t.become(ctx, nodePending)
 }
-
-func (t tracked) is(node *corev1.Node) bool { return node.UID == t.uid }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/cni-migrate/internal/fault"
@@ -47,7 +46,7 @@ func (e *Engine) Verify(ctx context.Context, nodes []string) (Verification, erro
 				return fault.Usage("--node: there is no node %q; \"migrate status\" lists them", name)
 			}
 		}
-		e.Cluster.OnWait = func(_ context.Context, what string) { zerolog.Ctx(ctx).Info().Msg("waiting for " + what) }
+		e.Cluster.OnWait = logWait
 		// A probe on the old network is a new pod there, and needs the bridge like any other.
 		if r.record.Open() && r.Plan.BridgeImage == "" && r.bridged() {
 			r.bridge.start(ctx, r.path)

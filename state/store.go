@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -22,6 +23,7 @@ const (
 	recordName   = mark.Name
 	recordField  = "record"
 	waitingField = "waiting"
+	paceField    = "pace"
 )
 
 // Store writes to the file first and to the cluster second. Nothing is acted on before both have it, so
@@ -39,7 +41,17 @@ type Snapshot struct {
 	Checkpoints []Checkpoint
 	// Waiting is what the runner last said that it waits for.
 	Waiting        string
+	Pace           *Pace
 	PauseRequested bool
+}
+
+// Pace is how a walk is getting on.
+type Pace struct {
+	NodesLeft    int       `json:"nodesLeft"`
+	NodesPerHour float64   `json:"nodesPerHour"`
+	EndsAt       time.Time `json:"endsAt"`
+	// GoingRound names some of the nodes that are left for later, and why.
+	GoingRound string `json:"goingRound,omitempty"`
 }
 
 // NewStore returns the store of a cluster. An empty path means the cluster's file in the XDG state directory.
@@ -104,7 +116,9 @@ func LoadCluster(ctx context.Context, cluster *kube.Cluster) (Snapshot, error) {
 	} else if err != nil {
 		return Snapshot{}, fault.Refused("ConfigMap %s/%s is damaged (%w); delete it and repeat the command on the machine that has the state file", kube.System, recordName, err)
 	}
-	return Snapshot{Record: record, Waiting: stored.Data[waitingField], PauseRequested: stored.Annotations[mark.Pause] == record.Run}, nil
+	snapshot := Snapshot{Record: record, Waiting: stored.Data[waitingField], PauseRequested: stored.Annotations[mark.Pause] == record.Run}
+	_ = json.Unmarshal([]byte(stored.Data[paceField]), &snapshot.Pace) // there is none outside a walk
+	return snapshot, nil
 }
 
 // Save journals an event, and stores the record as it stands after it.
@@ -116,7 +130,7 @@ func (s *Store) Save(ctx context.Context, record *Record, event string) error {
 		return local
 	}
 	encoded := string(kube.MustJSON(record))
-	err := s.patch(ctx, kube.MetaPatch{}, kube.Edits{recordField: &encoded, waitingField: nil})
+	err := s.patch(ctx, kube.MetaPatch{}, kube.Edits{recordField: &encoded, waitingField: nil, paceField: nil})
 	if apierrors.IsNotFound(err) {
 		err = s.cluster.Apply(ctx, kube.ConfigMaps, &corev1.ConfigMap{Data: map[string]string{recordField: encoded},
 			ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: recordName, Labels: mark.Labels("record")}})
@@ -143,6 +157,21 @@ func (s *Store) journal(record *Record, line entry, checkpoint *Checkpoint) erro
 // SetWaiting tells status what the runner waits for. The next Save clears it.
 func (s *Store) SetWaiting(ctx context.Context, what string) error {
 	return s.patch(ctx, kube.MetaPatch{}, kube.Edits{waitingField: &what})
+}
+
+// SetPace tells status how the walk is getting on. The next Save clears it.
+func (s *Store) SetPace(ctx context.Context, pace Pace) error {
+	return s.patch(ctx, kube.MetaPatch{}, kube.Edits{paceField: new(string(kube.MustJSON(pace)))})
+}
+
+// AwaitPause waits until the run is asked to stop. meanwhile says what for, in words that change as time passes.
+func (s *Store) AwaitPause(ctx context.Context, record *Record, meanwhile func() string) error {
+	return kube.Await(ctx, s.cluster, kube.Query{Resource: kube.ConfigMaps, Namespace: kube.System, Name: recordName}, func(found []metav1.PartialObjectMetadata) (string, error) {
+		if len(found) > 0 && found[0].Annotations[mark.Pause] == record.Run {
+			return "", nil
+		}
+		return meanwhile(), nil
+	})
 }
 
 // SetPause asks the run to stop, or withdraws the request.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -47,7 +49,7 @@ func commands() []command {
 	}, {
 		name: "pause", usage: "stop the run at its next safe point, from any machine", run: connected(runPause),
 	}, {
-		name: "resume", usage: "go on after a pause, a failure or a kill", flags: paceFlags, run: connected(runResume),
+		name: "resume", usage: "go on after a pause, a failure or a kill", flags: forwardFlags, run: connected(runResume),
 		description: "Needs none of start's flags, and never asks. It finishes a rollback or a cleanup too.",
 	}, {
 		name: "rollback", usage: "undo everything, or the named nodes", flags: slices.Concat([]string{"node"}, paceFlags), run: connected(runRollback),
@@ -74,6 +76,10 @@ func connected(run func(context.Context, session, *migrate.Engine) error) func(c
 		if s.request.Files != nil {
 			s.request.Files.Stdin = s.in
 			return run(ctx, s, &migrate.Engine{Providers: knownProviders()})
+		}
+		// The cache of a large cluster is most of the heap, and by default as much again would be garbage.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(40)
 		}
 		cluster, err := kube.Connect(ctx, s.kubeconfig, s.context, s.timeout)
 		if err != nil {

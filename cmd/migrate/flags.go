@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/manual"
@@ -18,9 +19,11 @@ import (
 )
 
 var (
-	commonFlags  = []string{"kubeconfig", "context", "state", "output", "yes", "timeout", "lease-duration", "verbose"}
-	paceFlags    = []string{"max-unavailable", "stop-after", "waive", "image"}
-	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "switch", "on-failure"}, paceFlags)
+	commonFlags = []string{"kubeconfig", "context", "state", "output", "yes", "timeout", "lease-duration", "verbose"}
+	paceFlags   = []string{"max-unavailable", "zones", "stop-after", "waive", "image"}
+	// forwardFlags are for the way there alone.
+	forwardFlags = slices.Concat([]string{"nodes", "soak"}, paceFlags)
+	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "switch", "on-failure"}, forwardFlags)
 )
 
 // allFlags returns fresh flags each time, since a flag remembers what it parsed.
@@ -59,6 +62,9 @@ func allFlags(hidden bool) []cli.Flag {
 		text("on-failure", string(plan.Stop), "`stop|rollback-node` when a node fails verification"),
 
 		text("max-unavailable", "", "move up to `N|N%` nodes at once (default: 1)"),
+		text("zones", "", "move nodes of `one|all` zones at a time (default: one)"),
+		text("nodes", "", "move only the nodes that match the label `SELECTOR`, and then pause"),
+		&cli.DurationFlag{Name: "soak", Usage: "let `DURATION` pass after each node before another takes its place", DefaultText: "0s", Hidden: hidden},
 		&cli.IntFlag{Name: "stop-after", Usage: "pause after moving `N` nodes", DefaultText: "never", Hidden: hidden},
 		list("waive", "accept the risk that `CHECK[=OBJECT]` names"),
 		text("image", "", "run the bridge in the cluster, from image `REF`"),
@@ -149,14 +155,23 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 			From: l.text("from"), To: l.text("to"), Switch: plan.Switch(l.text("switch")), OnFailure: plan.OnFailure(l.text("on-failure")),
 			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"), ValuesFiles: l.list("values"), Set: l.list("set")},
 			Pace: migrate.Pace{StopAfter: l.side("stop-after").Int("stop-after"), Window: plan.Window(l.text("max-unavailable")),
-				Waivers: l.list("waive"), BridgeImage: l.text("image")},
+				Zones: plan.Zones(l.text("zones")), Waivers: l.list("waive"), BridgeImage: l.text("image")},
 		},
 	}
 	if paths := l.list("filename"); len(paths) > 0 {
 		o.request.Files = &saved.Source{Paths: paths}
 	}
 	o.request.InspectNodes = l.toggle("inspect-nodes")
+	if side := l.side("soak"); side.IsSet("soak") {
+		o.request.Soak = new(side.Duration("soak"))
+	}
 	var err error
+	if l.side("nodes").IsSet("nodes") {
+		// An empty one is most likely a variable that was not set, and would select every node.
+		if o.request.Nodes, err = labels.Parse(l.text("nodes")); err != nil || o.request.Nodes.Empty() {
+			return o, fault.Usage("--nodes cannot be %q; pass a label selector such as pool=web", l.text("nodes"))
+		}
+	}
 	if o.request.PodCIDRs, err = readRanges(l.list("pod-cidr")); err != nil {
 		return o, err
 	}
@@ -183,6 +198,7 @@ func (o options) validate(l line) error {
 	for _, err := range []error{
 		l.oneOf("output", formats...),
 		l.oneOf("switch", string(plan.SwitchAll), string(plan.SwitchPerNode)),
+		l.oneOf("zones", string(plan.OneZone), string(plan.AllZones)),
 		l.oneOf("on-failure", string(plan.Stop), string(plan.RollbackNode)),
 	} {
 		if err != nil {
@@ -195,6 +211,8 @@ func (o options) validate(l line) error {
 		return fault.Usage("--stop-after cannot be %d; pass a number of nodes from 1", pace.StopAfter)
 	case pace.Window != "" && pace.Window.Validate() != nil:
 		return fault.Usage("--max-unavailable cannot be %q; %w", pace.Window, pace.Window.Validate())
+	case pace.Soak != nil && *pace.Soak < 0:
+		return fault.Usage("--soak cannot be %s; pass a duration such as 5m", pace.Soak)
 	case strings.ContainsAny(pace.BridgeImage, " \t\n"):
 		return fault.Usage("--image cannot be %q; pass a reference such as registry.example/migrate:v1", pace.BridgeImage)
 	case o.request.Files != nil && (o.request.InspectNodes || o.installer != ""):
@@ -234,6 +252,13 @@ func (o options) repeat(command string, ranges []string) string {
 	add("--switch", "", string(r.Switch))
 	add("--on-failure", string(plan.Stop), string(r.OnFailure))
 	add("--max-unavailable", "", string(r.Window))
+	add("--zones", "", string(r.Zones))
+	if r.Nodes != nil {
+		add("--nodes", "", r.Nodes.String())
+	}
+	if r.Soak != nil {
+		add("--soak", "", r.Soak.String())
+	}
 	add("--stop-after", "0", strconv.Itoa(r.StopAfter))
 	add("--image", "", r.BridgeImage)
 	add("--waive", "", r.Waivers...)

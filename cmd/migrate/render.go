@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
@@ -95,6 +98,10 @@ func writeStatus(w io.Writer, s migrate.Status) {
 		add("Path", fmt.Sprintf("%s to %s, new pods in %s", s.From, s.To, strings.Join(s.PodCIDRs, ", ")))
 	}
 	add("Step", s.Step)
+	if s.Pace != nil {
+		add("Pace", fmt.Sprintf("%.0f nodes an hour, with %d nodes and about %s left", s.Pace.NodesPerHour, s.Pace.NodesLeft, duration.HumanDuration(max(0, time.Until(s.Pace.EndsAt)))))
+		add("Going round", s.Pace.GoingRound)
+	}
 	add("Waiting for", s.WaitingFor)
 	add("Error", s.Error)
 	add("Runner", s.Runner)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +20,7 @@ import (
 // Drainer moves the pods of one node.
 type Drainer struct {
 	Cluster *kube.Cluster
+	Ledger  *Ledger
 	Node    string
 	Waivers plan.Waivers
 	// Leaving reports whether a pod must move.
@@ -33,25 +33,17 @@ type Drainer struct {
 	owners  map[types.UID]*owner
 }
 
-// owner is a controller that lost a Ready pod to us.
-type owner struct {
-	workload string
-	// ready is how many Ready pods it had before.
-	ready int
-	// disturbed is when one of its pods was last seen leaving.
-	disturbed time.Time
-}
-
 // Away evicts the pods that can start on another node. It leaves the rest, and any whose
 // replacement turns out to fit nowhere else, for later.
 func (d *Drainer) Away(ctx context.Context) error {
 	var unknown []error
+	nodes := d.Cluster.Nodes()
 	helper := d.kubectl(ctx)
 	helper.AdditionalFilters = []kubectl.PodFilter{func(pod corev1.Pod) kubectl.PodDeleteStatus {
 		if !d.Leaving(&pod) || IgnoresCordon(&pod) {
 			return kubectl.MakePodDeleteStatusSkip()
 		}
-		fits, err := d.fitsElsewhere(ctx, &pod)
+		fits, err := d.fitsElsewhere(ctx, &pod, nodes)
 		if unknown = append(unknown, err); !fits {
 			return kubectl.MakePodDeleteStatusSkip()
 		}
@@ -79,28 +71,34 @@ func (d *Drainer) Rest(ctx context.Context) error {
 	return d.move(ctx, func(*corev1.Pod) bool { return true }, false)
 }
 
-// AwaitReplacements waits until each workload that was moved is as Ready as before, so that a network
+// AwaitReplacements waits until the pods that were moved have Ready successors, so that a network
 // on which pods cannot start costs one node and not all of them.
 func (d *Drainer) AwaitReplacements(ctx context.Context) error {
+	topics := []kube.Topic{kube.OnNode(d.Node)}
+	for uid, owner := range d.owners {
+		if d.Waivers.Cover(UnreadyReplacements, owner.workload) {
+			delete(d.owners, uid)
+		} else if !owner.inPlace {
+			topics = append(topics, kube.About(uid))
+		}
+	}
 	err := d.Cluster.Until(ctx, func() (string, error) {
 		node := d.Cluster.Node(d.Node)
-		stillCordoned := node == nil || node.Spec.Unschedulable
+		needsThisNode := func(pod *corev1.Pod) bool { return (node == nil || node.Spec.Unschedulable) && pods.Unschedulable(pod) }
 		waiting := sets.New[string]()
 		for uid, owner := range d.owners {
-			if d.Waivers.Cover(UnreadyReplacements, owner.workload) {
-				continue
-			}
-			family := d.family(uid)
-			switch {
-			case family.ready >= owner.ready:
-			case family.starting != nil && (!stillCordoned || !pods.Unschedulable(family.starting)):
-				waiting.Insert(fmt.Sprintf("%s (%s)", owner.workload, pods.Obstacle(family.starting)))
-			case time.Since(owner.disturbed) < controllerLag:
+			members := d.Cluster.PodsOf(uid)
+			switch successor, recovered := owner.awaited(d.Node, members, d.Ledger.family(uid, members), needsThisNode); {
+			case recovered:
+				delete(d.owners, uid)
+			case successor != nil:
+				waiting.Insert(fmt.Sprintf("%s (%s)", owner.workload, pods.Obstacle(successor)))
+			default:
 				waiting.Insert(owner.workload)
 			}
 		}
 		return kube.Pending("the replacement of %s to be Ready", sets.List(waiting)), nil
-	})
+	}, topics...)
 	if _, late := errors.AsType[kube.Timeout](err); late {
 		return fmt.Errorf("%w; mend it, or go on with --waive %s[=OBJECT]", err, UnreadyReplacements)
 	}

@@ -19,15 +19,8 @@ import (
 	"example.com/cni-migrate/internal/pods"
 )
 
-const (
-	// controllerLag is how long a controller gets to create a replacement before we take it that
-	// the workload was scaled down or deleted.
-	controllerLag = 3 * time.Second
-	// startingFor is how long an unready pod counts as starting, and not as broken.
-	startingFor = 3 * time.Minute
-	// askAgain is for refusals that no budget explains, such as a webhook's.
-	askAgain = 5 * time.Second
-)
+// askAgain is for refusals that no budget explains, such as a webhook's.
+const askAgain = 5 * time.Second
 
 // refusal is the API server's last "not now" to an eviction.
 type refusal struct {
@@ -36,29 +29,8 @@ type refusal struct {
 	message       string
 }
 
-// family is the state of one controller's pods.
-type family struct {
-	ready    int
-	starting *corev1.Pod
-	// stuck is true if one of them fits on no node.
-	stuck bool
-}
-
 func (d *Drainer) family(controller types.UID) family {
-	var f family
-	for _, pod := range d.Cluster.PodsOf(controller) {
-		switch {
-		case pod.DeletionTimestamp != nil || pods.Finished(pod) || d.asked.Has(pod.UID):
-		case pods.Ready(pod):
-			f.ready++
-		default:
-			if f.starting == nil || f.starting.CreationTimestamp.Before(&pod.CreationTimestamp) {
-				f.starting = pod
-			}
-			f.stuck = f.stuck || pods.Unschedulable(pod)
-		}
-	}
-	return f
+	return d.Ledger.family(controller, d.Cluster.PodsOf(controller))
 }
 
 // move evicts the chosen pods and waits until they are gone. With mayDefer, it leaves a pod that waits
@@ -69,8 +41,18 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 	}
 	// Should the switch not have worked, pods would come back on the old network without end.
 	present := sets.New[types.UID]()
+	topics := []kube.Topic{kube.OnNode(d.Node)}
 	for _, pod := range d.Cluster.PodsOn(d.Node) {
 		present.Insert(pod.UID)
+		if !d.Leaving(pod) || !chosen(pod) {
+			continue
+		}
+		if controller := pods.Controller(pod); controller != "" && !pods.OwnedBy(pod, "DaemonSet") {
+			topics = append(topics, kube.About(controller))
+		}
+		for _, budget := range Covering(d.Cluster.Budgets(pod.Namespace), pod) {
+			topics = append(topics, kube.About(budget.UID))
+		}
 	}
 	var held bool
 	err := d.Cluster.Until(ctx, func() (string, error) {
@@ -88,13 +70,13 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 				return "", err
 			case obstacle == "":
 				ending = append(ending, pods.Name(pod)+" to end")
-			case !mayDefer || !d.family(controllerOf(pod)).stuck:
+			case !mayDefer || !d.family(pods.Controller(pod)).stuck:
 				obstacles = append(obstacles, pods.Name(pod)+", "+obstacle)
 			}
 		}
 		held = len(obstacles) > 0
 		return kube.Pending("%s", append(obstacles, ending...)), nil
-	})
+	}, topics...)
 	if _, late := errors.AsType[kube.Timeout](err); late && held {
 		return fmt.Errorf("%w; let it finish, scale it up or loosen its budget", err)
 	}
@@ -122,11 +104,9 @@ func (d *Drainer) refuseLosses(left []*corev1.Pod) error {
 
 // advance sends the pod on its way if it may go, and otherwise says what holds it.
 func (d *Drainer) advance(ctx context.Context, pod *corev1.Pod) (obstacle string, err error) {
-	controller := controllerOf(pod)
+	controller := pods.Controller(pod)
 	if pod.DeletionTimestamp != nil || d.asked.Has(pod.UID) {
-		if owner := d.owners[controller]; owner != nil {
-			owner.disturbed = time.Now()
-		}
+		d.disturb(pod)
 		return "", nil
 	}
 	if loss, found := d.lossOf(pod, true); found {
@@ -136,31 +116,30 @@ func (d *Drainer) advance(ctx context.Context, pod *corev1.Pod) (obstacle string
 		d.asked.Insert(pod.UID)
 		return "", d.RestartStatic(ctx, pod)
 	}
-	family := d.family(controller)
-	if pods.Ready(pod) && family.ready == 1 && d.expectsSibling(controller, family) {
+	family, claimed := d.Ledger.claim(pod, d.Cluster.PodsOf(controller))
+	if !claimed {
 		return "the last Ready pod of its workload while another starts", nil
 	}
 	if obstacle, err = d.evict(ctx, pod); obstacle != "" || err != nil {
+		d.Ledger.withdraw(pod)
 		return obstacle, err
 	}
 	d.asked.Insert(pod.UID)
 	if d.owners[controller] == nil && controller != "" && pods.Ready(pod) && !pods.OwnedBy(pod, "Job") {
-		d.owners[controller] = &owner{workload: pods.Workload(pod), ready: family.ready, disturbed: time.Now()}
+		d.owners[controller] = newOwner(pod, family)
 	}
+	d.disturb(pod)
 	return "", nil
 }
 
-// expectsSibling keeps a workload that has replicas but no budget from losing them all at once.
-func (d *Drainer) expectsSibling(controller types.UID, f family) bool {
-	if f.starting != nil {
-		return time.Since(f.starting.CreationTimestamp.Time) < startingFor
+func (d *Drainer) disturb(pod *corev1.Pod) {
+	if owner := d.owners[pods.Controller(pod)]; owner != nil {
+		owner.disturbed, owner.known = time.Now(), false
+		// A workload of one has no sibling to wait for.
+		if owner.ready > 1 {
+			d.Ledger.disturb(pod)
+		}
 	}
-	owner := d.owners[controller]
-	if owner == nil || owner.ready < 2 {
-		return false
-	}
-	return time.Since(owner.disturbed) < controllerLag ||
-		slices.ContainsFunc(d.Cluster.PodsOf(controller), func(pod *corev1.Pod) bool { return d.asked.Has(pod.UID) })
 }
 
 // evict asks the API server, which alone rules on budgets. After a refusal it asks again only when the
@@ -196,11 +175,4 @@ func (d *Drainer) evict(ctx context.Context, pod *corev1.Pod) (obstacle string, 
 		return fmt.Sprintf("held by budget %s (%d disruptions allowed)", pods.Name(&budget), budget.Status.DisruptionsAllowed), nil
 	}
 	return "whose eviction was refused: " + last.message, nil
-}
-
-func controllerOf(pod *corev1.Pod) types.UID {
-	if owner := metav1.GetControllerOf(pod); owner != nil {
-		return owner.UID
-	}
-	return ""
 }

@@ -3,10 +3,12 @@ package host
 import (
 	"context"
 	_ "embed"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
@@ -71,20 +73,33 @@ func (h Hosts) helpers(plugin, other, position, byDefault string) *appsv1.Daemon
 	}
 }
 
-// AwaitHelpers waits until each node that is chosen gives new pods its wanted plugin.
-func (h Hosts) AwaitHelpers(ctx context.Context, byDefault string, chosen func(*corev1.Node) bool) error {
+// AwaitHelpers waits until each Ready node gives new pods its wanted plugin.
+func (h Hosts) AwaitHelpers(ctx context.Context, byDefault string) error {
+	return h.awaitHelpers(ctx, byDefault, func() []*corev1.Node {
+		return slices.DeleteFunc(h.Cluster.Nodes(), func(node *corev1.Node) bool { return !pods.NodeReady(node) })
+	})
+}
+
+// AwaitHelper waits until one node does, or is gone.
+func (h Hosts) AwaitHelper(ctx context.Context, byDefault, name string, uid types.UID) error {
+	return h.awaitHelpers(ctx, byDefault, func() []*corev1.Node {
+		if node := h.Cluster.Node(name); node != nil && node.UID == uid {
+			return []*corev1.Node{node}
+		}
+		return nil
+	}, kube.OnNode(name))
+}
+
+func (h Hosts) awaitHelpers(ctx context.Context, byDefault string, nodes func() []*corev1.Node, topics ...kube.Topic) error {
 	return h.Cluster.Until(ctx, func() (string, error) {
 		var behind []string
-		for _, node := range h.Cluster.Nodes() {
-			if !chosen(node) {
-				continue
-			}
+		for _, node := range nodes() {
 			if obstacle := h.helperObstacle(node, Wanted(node, byDefault)); obstacle != "" {
 				behind = append(behind, node.Name+" ("+obstacle+")")
 			}
 		}
 		return kube.Pending("the node helper on %s", behind), nil
-	})
+	}, topics...)
 }
 
 func (h Hosts) helperObstacle(node *corev1.Node, wanted string) string {

@@ -114,7 +114,7 @@ func (h Hosts) attempt(ctx context.Context, node string, task Task) (string, err
 			pending = "node " + node + ", which is not Ready"
 		}
 		return pending, err
-	})
+	}, kube.OnNode(node))
 	return report, err
 }
 

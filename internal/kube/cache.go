@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,6 +16,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/pods"
 )
 
 const (
@@ -43,12 +45,7 @@ func (c *Cluster) WatchPods(ctx context.Context) error {
 			toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc,
 			byNode:                    podIndex(func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
 			byComponent:               podIndex(func(pod *corev1.Pod) string { return pod.Labels[mark.Component] }),
-			byOwner: podIndex(func(pod *corev1.Pod) string {
-				if owner := metav1.GetControllerOf(pod); owner != nil {
-					return string(owner.UID)
-				}
-				return ""
-			}),
+			byOwner:                   podIndex(func(pod *corev1.Pod) string { return string(pods.Controller(pod)) }),
 		}),
 		nodes: coreinformers.NewNodeInformer(c.Typed, 0, nil),
 		budgets: policyinformers.NewPodDisruptionBudgetInformer(c.Typed, metav1.NamespaceAll, 0,
@@ -59,7 +56,8 @@ func (c *Cluster) WatchPods(ctx context.Context) error {
 
 func (c *Cluster) fill(ctx context.Context, informers ...toolscache.SharedIndexInformer) error {
 	for _, informer := range informers {
-		if _, err := informer.AddEventHandler(c.cache.changed.handler()); err != nil {
+		_, err := informer.AddEventHandler(c.cache.changed.handler())
+		if err = errors.Join(err, informer.SetTransform(Trim)); err != nil {
 			return err
 		}
 	}
@@ -78,12 +76,17 @@ func podIndex(key func(*corev1.Pod) string) toolscache.IndexFunc {
 	}
 }
 
-// Sorted returns a store's objects in a stable order.
-func Sorted[T metav1.Object](objects []any) []T {
+func unsorted[T any](objects []any) []T {
 	typed := make([]T, len(objects))
 	for i, object := range objects {
 		typed[i] = object.(T)
 	}
+	return typed
+}
+
+// Sorted returns a store's objects in a stable order.
+func Sorted[T metav1.Object](objects []any) []T {
+	typed := unsorted[T](objects)
 	slices.SortFunc(typed, func(a, b T) int {
 		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})
@@ -92,11 +95,15 @@ func Sorted[T metav1.Object](objects []any) []T {
 
 // Indexed returns a store's objects under one value of an index that it is known to have.
 func Indexed[T metav1.Object](informer toolscache.SharedIndexInformer, index, value string) []T {
+	return Sorted[T](indexed(informer, index, value))
+}
+
+func indexed(informer toolscache.SharedIndexInformer, index, value string) []any {
 	objects, err := informer.GetIndexer().ByIndex(index, value)
 	if err != nil {
 		panic(err)
 	}
-	return Sorted[T](objects)
+	return objects
 }
 
 // Stored returns a store's object, or nil.
@@ -119,14 +126,14 @@ func (c *Cluster) PodsOn(node string) []*corev1.Pod {
 	return Indexed[*corev1.Pod](c.cache.pods, byNode, node)
 }
 
-// PodsIn returns the pods of a namespace.
+// PodsIn returns the pods of a namespace, in no order.
 func (c *Cluster) PodsIn(namespace string) []*corev1.Pod {
-	return Indexed[*corev1.Pod](c.cache.pods, toolscache.NamespaceIndex, namespace)
+	return unsorted[*corev1.Pod](indexed(c.cache.pods, toolscache.NamespaceIndex, namespace))
 }
 
-// PodsOf returns the pods of a controller.
+// PodsOf returns the pods of a controller, in no order.
 func (c *Cluster) PodsOf(owner types.UID) []*corev1.Pod {
-	return Indexed[*corev1.Pod](c.cache.pods, byOwner, string(owner))
+	return unsorted[*corev1.Pod](indexed(c.cache.pods, byOwner, string(owner)))
 }
 
 // OurPods returns the pods of one of our components.

@@ -43,9 +43,10 @@ type Cluster struct {
 	// Patience is how long a wait may go without progress.
 	Patience time.Duration
 	// OnWait is told what a wait of more than a moment is for.
-	OnWait func(ctx context.Context, what string)
+	OnWait func(context.Context, Wait)
 
 	cache *cache
+	slow  slowWaits
 	fence atomic.Pointer[func() error]
 }
 
@@ -74,7 +75,7 @@ func Connect(ctx context.Context, kubeconfig, contextName string, patience time.
 
 // New builds the clients without contacting the server.
 func New(config *rest.Config, patience time.Duration) (*Cluster, error) {
-	c := &Cluster{Config: rest.CopyConfig(config), Patience: patience, OnWait: func(context.Context, string) {}}
+	c := &Cluster{Config: rest.CopyConfig(config), Patience: patience, OnWait: func(context.Context, Wait) {}}
 	c.Config.UserAgent = mark.Name
 	c.Config.QPS, c.Config.Burst = 200, 400
 	c.Config.WarningHandler = rest.NoWarnings{}

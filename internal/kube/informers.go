@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +46,29 @@ func (c *Cluster) Informer(q Query, indexers toolscache.Indexers) toolscache.Sha
 	}, c.Dynamic), &unstructured.Unstructured{}, 0, indexers)
 }
 
+// Decoded is an object as an informer from InformerOf holds it. Only its name, namespace and version are set beside Value.
+type Decoded[T any] struct {
+	metav1.ObjectMeta
+	Value T
+	// Err says why there is no Value.
+	Err error
+}
+
+// InformerOf returns an informer, not yet running, of *Decoded[T]. These take a fraction of the memory of generic objects.
+func InformerOf[T any](c *Cluster, q Query, indexers toolscache.Indexers) (toolscache.SharedIndexInformer, error) {
+	informer := c.Informer(q, indexers)
+	return informer, informer.SetTransform(func(object any) (any, error) {
+		generic, fresh := object.(*unstructured.Unstructured)
+		if !fresh {
+			return object, nil
+		}
+		dropFieldSets(generic)
+		decoded := &Decoded[T]{ObjectMeta: metav1.ObjectMeta{Namespace: generic.GetNamespace(), Name: generic.GetName(), ResourceVersion: generic.GetResourceVersion()}}
+		decoded.Err = decode(generic, &decoded.Value)
+		return decoded, nil
+	})
+}
+
 // RunInformers runs informers until ctx ends, and returns once they are filled.
 func (c *Cluster) RunInformers(ctx context.Context, informers ...toolscache.SharedIndexInformer) error {
 	filling, fail := context.WithCancelCause(ctx)
@@ -60,7 +82,7 @@ func (c *Cluster) RunInformers(ctx context.Context, informers ...toolscache.Shar
 				fail(err)
 			}
 		})
-		if err = errors.Join(err, informer.SetTransform(Trim)); err != nil {
+		if err != nil {
 			return err
 		}
 		go informer.RunWithContext(ctx)
@@ -106,7 +128,10 @@ func Await[T any](ctx context.Context, c *Cluster, q Query, condition func([]T) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var changed signal
-	informer := c.Informer(q, nil)
+	informer, err := InformerOf[T](c, q, nil)
+	if err != nil {
+		return err
+	}
 	if _, err := informer.AddEventHandler(changed.handler()); err != nil {
 		return err
 	}
@@ -114,9 +139,12 @@ func Await[T any](ctx context.Context, c *Cluster, q Query, condition func([]T) 
 		return fmt.Errorf("watch %s: %w", q.Resource.Resource, err)
 	}
 	return c.until(ctx, &changed, func() (string, error) {
-		objects, err := Decode[T](Sorted[*unstructured.Unstructured](informer.GetStore().List()))
-		if err != nil {
-			return "", err
+		var objects []T
+		for _, object := range Sorted[*Decoded[T]](informer.GetStore().List()) {
+			if object.Err != nil {
+				return "", object.Err
+			}
+			objects = append(objects, object.Value)
 		}
 		return condition(objects)
 	})
@@ -126,9 +154,16 @@ func Await[T any](ctx context.Context, c *Cluster, q Query, condition func([]T) 
 func Decode[T any](objects []*unstructured.Unstructured) ([]T, error) {
 	typed := make([]T, len(objects))
 	for i, object := range objects {
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed[i]); err != nil {
-			return nil, fmt.Errorf("read %s %s: %w", object.GetKind(), object.GetName(), err)
+		if err := decode(object, &typed[i]); err != nil {
+			return nil, err
 		}
 	}
 	return typed, nil
+}
+
+func decode[T any](object *unstructured.Unstructured, into *T) error {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into); err != nil {
+		return fmt.Errorf("read %s %s: %w", object.GetKind(), object.GetName(), err)
+	}
+	return nil
 }

@@ -47,7 +47,7 @@ func TestUntilGivesUpOnlyWithoutProgress(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				cluster, began := &Cluster{Patience: time.Minute, OnWait: func(context.Context, string) {}}, time.Now()
+				cluster, began := &Cluster{Patience: time.Minute, OnWait: func(context.Context, Wait) {}}, time.Now()
 				err := cluster.until(t.Context(), &signal{}, func() (string, error) { return c.pending(time.Since(began)), nil })
 				if _, late := errors.AsType[Timeout](err); late != c.late || time.Since(began) != c.ends {
 					t.Errorf("ended after %s with %v, want after %s", time.Since(began), err, c.ends)

@@ -95,7 +95,7 @@ func (c *Cluster) PatchNode(ctx context.Context, name string, decide func(*corev
 			return "the watch on nodes to catch up", nil
 		}
 		return "", nil
-	})
+	}, OnNode(name))
 }
 
 // Older reports whether a is an earlier state than b of one resource. Resource versions are whole

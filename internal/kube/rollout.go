@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -49,37 +50,114 @@ func (c *Cluster) AwaitDaemonSet(ctx context.Context, namespace, name string) (*
 	return &seen, err
 }
 
-// Roll waits until each Ready node runs a Ready pod of the DaemonSet's present template. Where the
-// controller leaves outdated pods alone (OnDelete), it deletes them in batches, each after mayRestart.
+// Roll waits until each Ready node runs a Ready pod of the DaemonSet's present template. It deletes outdated pods
+// itself, a batch at a time and each time after mayRestart, since the controller's stock pace is one by one.
 func (c *Cluster) Roll(ctx context.Context, namespace, name string, mayRestart func(context.Context) error) error {
 	set, err := c.AwaitDaemonSet(ctx, namespace, name)
 	if err != nil {
 		return err
 	}
-	manual := set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
 	revision, err := c.revisionOf(ctx, set)
 	if err != nil {
 		return err
 	}
-	for {
-		var outdated []*corev1.Pod
-		err := c.Until(ctx, func() (string, error) {
-			var unready []string
-			unready, outdated = c.rolloutOf(set, revision)
-			if !manual {
-				for _, pod := range outdated {
-					unready = append(unready, pod.Spec.NodeName+" (outdated)")
-				}
+	return inBatches(ctx, c, name, func() (r rollout[*corev1.Pod]) {
+		for node, pod := range c.agents(set) {
+			if pod != nil && pod.DeletionTimestamp == nil && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != revision {
+				r.await(pod, node.Name+" (outdated)")
+			} else {
+				r.count(node, pod)
 			}
-			return Pending(name+" on %s", unready), nil
-		})
-		if err != nil || len(outdated) == 0 {
-			return err
 		}
+		if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+			r.reserved = 1
+		}
+		return r
+	}, func(outdated []*corev1.Pod) error {
 		if err := mayRestart(ctx); err != nil {
 			return err
 		}
-		if err := c.DeletePods(ctx, outdated[:min(len(outdated), BatchSize(len(c.Nodes())))]); err != nil {
+		return c.DeletePods(ctx, outdated)
+	})
+}
+
+// Admit starts a DaemonSet that selects the label, by giving that to a batch of nodes at a time. Without a label, it only waits.
+func (c *Cluster) Admit(ctx context.Context, namespace, name, label string) error {
+	set, err := c.AwaitDaemonSet(ctx, namespace, name)
+	if err != nil {
+		return err
+	}
+	return inBatches(ctx, c, name, func() (r rollout[*corev1.Node]) {
+		for node, pod := range c.agents(set) {
+			if label != "" && node.Labels[label] == "" {
+				r.await(node, node.Name+" (not its turn)")
+			} else {
+				r.count(node, pod)
+			}
+		}
+		return r
+	}, func(nodes []*corev1.Node) error {
+		return Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
+			return IgnoreNotFound(c.PatchNode(ctx, node.Name, func(_ *corev1.Node, patch *NodePatch) error {
+				patch.Metadata.Labels[label] = new("true")
+				return nil
+			}))
+		})
+	})
+}
+
+// rollout is a DaemonSet's pods at one moment.
+type rollout[T any] struct {
+	ready            int
+	unready, waiting []string
+	// left are those that wait for their turn.
+	left []T
+	// reserved is how many the controller may take down by itself at any moment.
+	reserved int
+}
+
+func (r *rollout[T]) await(item T, description string) {
+	r.left, r.waiting = append(r.left, item), append(r.waiting, description)
+}
+
+func (r *rollout[T]) count(node *corev1.Node, pod *corev1.Pod) {
+	switch {
+	case pod == nil:
+		r.unready = append(r.unready, node.Name+" (no pod)")
+	case !pods.Ready(pod):
+		r.unready = append(r.unready, node.Name+" ("+pods.Obstacle(pod)+")")
+	default:
+		r.ready++
+	}
+}
+
+// due returns those whose turn it is. The first goes alone, and the others once half a batch has room.
+func (r *rollout[T]) due(nodes int) []T {
+	most := BatchSize(nodes)
+	if r.ready == 0 {
+		most = 1
+	}
+	room := most - r.reserved - len(r.unready)
+	if room < max(1, most/2) {
+		return nil
+	}
+	return r.left[:min(room, len(r.left))]
+}
+
+func inBatches[T any](ctx context.Context, c *Cluster, name string, look func() rollout[T], take func([]T) error) error {
+	for {
+		var due []T
+		err := c.Until(ctx, func() (string, error) {
+			r := look()
+			if due = r.due(len(c.cache.nodes.GetStore().ListKeys())); len(due) > 0 {
+				return "", nil
+			}
+			return Pending(name+" on %s", append(r.unready, r.waiting...)), nil
+		})
+		if err != nil || len(due) == 0 {
+			return err
+		}
+		if err := take(due); err != nil {
 			return err
 		}
 	}
@@ -101,25 +179,21 @@ func (c *Cluster) revisionOf(ctx context.Context, set *appsv1.DaemonSet) (string
 	return newest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey], nil
 }
 
-func (c *Cluster) rolloutOf(set *appsv1.DaemonSet, revision string) (unready []string, outdated []*corev1.Pod) {
+// agents gives each Ready node with its pod of the DaemonSet, or nil.
+func (c *Cluster) agents(set *appsv1.DaemonSet) iter.Seq2[*corev1.Node, *corev1.Pod] {
 	byNode := map[string]*corev1.Pod{}
 	for _, pod := range c.PodsOf(set.UID) {
 		if other := byNode[pod.Spec.NodeName]; other == nil || other.DeletionTimestamp != nil {
 			byNode[pod.Spec.NodeName] = pod
 		}
 	}
-	for _, node := range c.Nodes() {
-		switch pod := byNode[node.Name]; {
-		case !pods.NodeReady(node):
-		case pod == nil:
-			unready = append(unready, node.Name+" (no pod)")
-		case pod.DeletionTimestamp == nil && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != revision:
-			outdated = append(outdated, pod)
-		case !pods.Ready(pod):
-			unready = append(unready, node.Name+" ("+pods.Obstacle(pod)+")")
+	return func(yield func(*corev1.Node, *corev1.Pod) bool) {
+		for _, node := range c.Nodes() {
+			if pods.NodeReady(node) && !yield(node, byNode[node.Name]) {
+				return
+			}
 		}
 	}
-	return unready, outdated
 }
 
 // DeletePods deletes pods of ours or of a plugin, never a workload's, and waits until they are gone.
@@ -147,6 +221,7 @@ func (c *Cluster) AwaitPodsGone(ctx context.Context, left func() []*corev1.Pod) 
 				names = append(names, pods.Name(pod)+" on "+pod.Spec.NodeName)
 			}
 		}
+		slices.Sort(names)
 		return Pending("%s to end", names), nil
 	})
 }

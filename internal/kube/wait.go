@@ -1,14 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	toolscache "k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -17,6 +18,9 @@ const (
 	reportEvery = 15 * time.Second
 	// recheck serves conditions that depend on the clock as well as on objects.
 	recheck = 500 * time.Millisecond
+	// restFactor is how many times as long as a condition took it then rests, up to longestRest.
+	restFactor  = 30
+	longestRest = time.Second
 )
 
 // A Condition returns what is still awaited, as words that follow "waiting for", or "" when done.
@@ -32,49 +36,26 @@ func (t Timeout) Error() string {
 	return fmt.Sprintf("gave up after %s of waiting for %s", t.After.Round(time.Second), t.Pending)
 }
 
-// signal wakes every waiter at each change.
-type signal struct {
-	mu sync.Mutex
-	ch chan struct{}
+// Wait is one that has lasted for more than a moment.
+type Wait struct {
+	// What follows the words "waiting for".
+	What string
+	// Longest is true if no other that is under way began before it.
+	Longest bool
 }
 
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
-}
-
-func (s *signal) handler() toolscache.ResourceEventHandler {
-	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { s.fire() },
-		UpdateFunc: func(_, _ any) { s.fire() },
-		DeleteFunc: func(any) { s.fire() },
-	}
-}
-
-// Until waits for a condition on the cached pods, nodes and budgets.
-func (c *Cluster) Until(ctx context.Context, condition Condition) error {
-	return c.until(ctx, &c.cache.changed, condition)
+// Until waits for a condition on the cached pods, nodes and budgets. If topics are given, it need depend on no others.
+func (c *Cluster) Until(ctx context.Context, condition Condition, topics ...Topic) error {
+	return c.until(ctx, &c.cache.changed, condition, topics...)
 }
 
 // Unless returns a context that ends, with the cause, as soon as happened is true of the cache.
-func (c *Cluster) Unless(ctx context.Context, happened func() bool, cause error) (context.Context, context.CancelFunc) {
+func (c *Cluster) Unless(ctx context.Context, happened func() bool, cause error, topics ...Topic) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
+	change, stop := c.cache.changed.listen(topics)
 	go func() {
+		defer stop()
 		for {
-			change := c.cache.changed.next()
 			if happened() {
 				cancel(cause)
 			}
@@ -90,14 +71,15 @@ func (c *Cluster) Unless(ctx context.Context, happened func() bool, cause error)
 
 // until renews its deadline at each answer not heard before, so that a long rollout may go on while it
 // advances, and one that flaps may not.
-func (c *Cluster) until(ctx context.Context, changed *signal, condition Condition) error {
+func (c *Cluster) until(ctx context.Context, changed *signal, condition Condition, topics ...Topic) error {
 	heard := sets.New[string]()
 	began := time.Now()
 	progressed, report := began, began.Add(firstReport)
-	ticker := time.NewTicker(recheck)
-	defer ticker.Stop()
+	change, stop := changed.listen(topics)
+	defer stop()
+	defer c.slow.remove(&began)
 	for {
-		change := changed.next()
+		asked := time.Now()
 		pending, err := condition()
 		if err != nil || pending == "" {
 			return err
@@ -107,20 +89,55 @@ func (c *Cluster) until(ctx context.Context, changed *signal, condition Conditio
 			heard.Insert(pending)
 			progressed = now
 		}
-		if stalled := now.Sub(progressed); stalled >= c.Patience {
+		stalled := now.Sub(progressed)
+		if stalled >= c.Patience {
 			return Timeout{pending, stalled}
 		}
-		if now.After(report) {
-			c.OnWait(ctx, fmt.Sprintf("%s, %s so far", pending, now.Sub(began).Round(time.Second)))
+		if !now.Before(report) {
+			c.OnWait(ctx, Wait{fmt.Sprintf("%s, %s so far", pending, now.Sub(began).Round(time.Second)), c.slow.add(&began)})
 			report = now.Add(reportEvery)
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-change:
-		case <-ticker.C:
+		// A condition on the whole cluster is costly, and something changes all the time.
+		rest, again := min(restFactor*now.Sub(asked), longestRest), recheck
+		if len(topics) > 0 {
+			rest, again = 0, min(max(recheck, stalled/4), report.Sub(now), c.Patience-stalled)
+		}
+		if err := cmp.Or(pause(ctx, rest, nil), pause(ctx, again, change)); err != nil {
+			return err
 		}
 	}
+}
+
+func pause(ctx context.Context, most time.Duration, change <-chan struct{}) error {
+	if most > 0 {
+		select {
+		case <-ctx.Done():
+		case <-change:
+		case <-time.After(most):
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// slowWaits holds when each of those under way began.
+type slowWaits struct {
+	mu    sync.Mutex
+	began []*time.Time
+}
+
+func (s *slowWaits) add(began *time.Time) (longest bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Contains(s.began, began) {
+		s.began = append(s.began, began)
+	}
+	return s.began[0] == began
+}
+
+func (s *slowWaits) remove(began *time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.began = slices.DeleteFunc(s.began, func(other *time.Time) bool { return other == began })
 }
 
 // Some names the first few of many things.

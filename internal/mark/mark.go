@@ -15,6 +15,8 @@ const (
 	Advertisement = Prefix + "advertisement"
 	// Handover taints a Node while its BGP sessions change hands.
 	Handover = Prefix + "bgp-handover"
+	// Admitted labels a Node whose turn has come to start the new plugin's agent.
+	Admitted = Prefix + "admitted"
 	// Anchor labels a long-lived probe.
 	Anchor = Prefix + "anchor"
 	// Shadow labels an endpoint that stands in for a pod of the other plugin.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -28,6 +29,15 @@ const (
 	RollbackNode OnFailure = "rollback-node"
 )
 
+// Zones says whether nodes of several zones may move at once.
+type Zones string
+
+// The values of --zones. Unset is OneZone.
+const (
+	OneZone  Zones = "one"
+	AllZones Zones = "all"
+)
+
 // Plan is everything that a run needs to know, fixed before its first change.
 type Plan struct {
 	From Network `json:"from"`
@@ -45,6 +55,9 @@ type Plan struct {
 	Switch    Switch    `json:"switch"`
 	OnFailure OnFailure `json:"onFailure"`
 	Window    Window    `json:"maxUnavailable"`
+	Zones     Zones     `json:"zones,omitempty"`
+	// Soak is how long a node keeps its place in the window after it has moved.
+	Soak time.Duration `json:"soak,omitempty"`
 	// BGP is true if the nodes have sessions with routers, which the run hands over.
 	BGP bool `json:"bgp,omitempty"`
 	// BridgeImage, if set, runs the bridge in the cluster.

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/plan"
@@ -24,7 +25,7 @@ func Name(object metav1.Object) string {
 
 // Workload names what the user deployed. Unlike the pod's name, it survives the pod's recreation.
 func Workload(pod *corev1.Pod) string {
-	owner := metav1.GetControllerOf(pod)
+	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || Static(pod) {
 		return Name(pod)
 	}
@@ -33,8 +34,16 @@ func Workload(pod *corev1.Pod) string {
 
 // OwnedBy reports whether the pod's controller is of the kind.
 func OwnedBy(pod *corev1.Pod, kind string) bool {
-	owner := metav1.GetControllerOf(pod)
+	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && owner.Kind == kind
+}
+
+// Controller returns the id of the pod's controller, or "".
+func Controller(pod *corev1.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.UID
+	}
+	return ""
 }
 
 // Finished reports whether the pod has ended. Its status then shows an address it no longer holds.

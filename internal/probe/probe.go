@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,8 +39,16 @@ const (
 // Prober starts probes and tries the paths between them.
 type Prober struct {
 	host.Hosts
-	// DNSBarred reports whether the user's policies keep probes from the cluster's DNS. Only verifying needs it.
-	DNSBarred func() bool
+	// dnsBarred reports whether the user's policies keep probes from the cluster's DNS.
+	dnsBarred func() bool
+	// turns bounds the tests under way. Each runs a pod on an anchor's node, which takes only so many.
+	turns *semaphore.Weighted
+}
+
+// NewVerifier returns a Prober that can verify too.
+func NewVerifier(hosts host.Hosts, dnsBarred func() bool) Prober {
+	const testsAtOnce = 16
+	return Prober{hosts, dnsBarred, semaphore.NewWeighted(testsAtOnce)}
 }
 
 // Anchors returns the long-lived probes of a network that are fit to answer. One that a reboot has put
@@ -134,6 +143,6 @@ func (p Prober) start(ctx context.Context, node string, network plan.Network, an
 		}
 		pod = current
 		return "", nil
-	})
+	}, kube.OnNode(node))
 	return pod, err
 }

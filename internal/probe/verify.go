@@ -102,7 +102,15 @@ func (p Prober) tryWhileAlive(ctx context.Context, paths []path) ([]Result, erro
 	lost := func() bool {
 		return slices.ContainsFunc(paths, func(path path) bool { return !p.alive(path.from) })
 	}
-	ctx, cancel := p.Cluster.Unless(ctx, lost, errProbeLost)
+	if err := p.turns.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.turns.Release(1)
+	var nodes []kube.Topic
+	for _, path := range paths {
+		nodes = append(nodes, kube.OnNode(path.from.Spec.NodeName))
+	}
+	ctx, cancel := p.Cluster.Unless(ctx, lost, errProbeLost, nodes...)
 	defer cancel()
 	results, err := p.try(ctx, paths)
 	if (err != nil || Judge(results) != nil) && lost() {
@@ -194,15 +202,18 @@ func (p Prober) hasDNS(ctx context.Context) (bool, error) {
 	for i := range services.Items {
 		all = append(all, &services.Items[i])
 	}
-	return !p.DNSBarred() && slices.ContainsFunc(DNSServers(all, p.Cluster.PodsIn(kube.System)), pods.Ready), nil
+	return !p.dnsBarred() && slices.ContainsFunc(DNSServers(all, p.Cluster.PodsIn(kube.System)), pods.Ready), nil
 }
 
 // DNSServers returns those of kube-system's pods that stand behind one of its Services on port 53.
 func DNSServers(services []*corev1.Service, system []*corev1.Pod) []*corev1.Pod {
+	var selectors []labels.Selector
+	for _, service := range services {
+		if service.Namespace == kube.System && len(service.Spec.Selector) > 0 && slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == 53 }) {
+			selectors = append(selectors, labels.SelectorFromSet(service.Spec.Selector))
+		}
+	}
 	return slices.DeleteFunc(system, func(pod *corev1.Pod) bool {
-		return !slices.ContainsFunc(services, func(service *corev1.Service) bool {
-			return service.Namespace == kube.System && len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) &&
-				slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == 53 })
-		})
+		return !slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(labels.Set(pod.Labels)) })
 	})
 }

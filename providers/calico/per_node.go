@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
 )
@@ -38,7 +39,7 @@ func (s source) nodeSteps() []providers.NodeStep {
 					return "", nil
 				}
 				return "calico-node to be Ready on " + node.Name, nil
-			})
+			}, kube.OnNode(node.Name))
 		},
 	}}
 }

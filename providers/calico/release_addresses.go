@@ -10,9 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
 )
 
@@ -58,22 +60,19 @@ func (s source) releaseAddresses(name string) providers.Step {
 		Name: name, Stage: providers.Release,
 		Summary: "Release the Calico addresses of pods that are gone",
 		Do: func(ctx context.Context) error {
-			leaks, err := s.leaks(ctx)
+			suspects, err := s.suspects(ctx)
 			if err != nil {
 				return err
 			}
-			return kube.Each(ctx, slices.Sorted(maps.Keys(leaks)), func(ctx context.Context, node string) error {
-				_, err := s.Run(ctx, node, host.Task{Name: "release-addresses", Script: releaseAddressesScript,
-					Args: append([]string{s.Plan.ConfDir, s.Plan.From.ConfigFile, s.Plan.BinDir}, leaks[node]...)})
-				return host.IgnoreNodeGone(err)
+			return kube.Each(ctx, slices.Sorted(maps.Keys(suspects)), func(ctx context.Context, node string) error {
+				return host.IgnoreNodeGone(s.release(ctx, node, suspects[node]))
 			})
 		},
 	}
 }
 
-// leaks returns the script's arguments for each node. The cache may lag behind the blocks, so each leak
-// is confirmed against the live pod.
-func (s source) leaks(ctx context.Context) (map[string][]string, error) {
+// suspects returns the allocations of each node that have leaked, going by the cache.
+func (s source) suspects(ctx context.Context) (map[string][]allocation, error) {
 	found, err := s.Cluster.List(ctx, kube.Query{Resource: s.stored("ipamblocks")})
 	if err != nil {
 		return nil, err
@@ -82,20 +81,36 @@ func (s source) leaks(ctx context.Context) (map[string][]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaks := map[string][]string{}
+	suspects := map[string][]allocation{}
 	for _, b := range blocks {
 		for _, a := range b.Spec.Attributes {
-			if a.Owner.Pod == "" || s.Cluster.Node(a.Owner.Node) == nil || !a.leaked(s.Cluster.Pod(a.Owner.Namespace, a.Owner.Pod)) {
-				continue
-			}
-			live, err := s.Cluster.Typed.CoreV1().Pods(a.Owner.Namespace).Get(ctx, a.Owner.Pod, metav1.GetOptions{})
-			if kube.IgnoreNotFound(err) != nil {
-				return nil, err
-			}
-			if err != nil || a.leaked(live) {
-				leaks[a.Owner.Node] = append(leaks[a.Owner.Node], a.sandbox(), a.Owner.Namespace, a.Owner.Pod)
+			if a.Owner.Pod != "" && s.Cluster.Node(a.Owner.Node) != nil && a.leaked(s.Cluster.Pod(a.Owner.Namespace, a.Owner.Pod)) {
+				suspects[a.Owner.Node] = append(suspects[a.Owner.Node], a)
 			}
 		}
 	}
-	return leaks, nil
+	return suspects, nil
+}
+
+// release confirms each leak against the node's live pods, since the cache may lag behind the blocks.
+func (s source) release(ctx context.Context, node string, suspects []allocation) error {
+	residents, err := s.Cluster.Typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	if err != nil {
+		return err
+	}
+	live := map[string]*corev1.Pod{}
+	for i := range residents.Items {
+		live[pods.Name(&residents.Items[i])] = &residents.Items[i]
+	}
+	var leaks []string
+	for _, a := range suspects {
+		if a.leaked(live[a.Owner.Namespace+"/"+a.Owner.Pod]) {
+			leaks = append(leaks, a.sandbox(), a.Owner.Namespace, a.Owner.Pod)
+		}
+	}
+	if len(leaks) > 0 {
+		_, err = s.Run(ctx, node, host.Task{Name: "release-addresses", Script: releaseAddressesScript,
+			Args: append([]string{s.Plan.ConfDir, s.Plan.From.ConfigFile, s.Plan.BinDir}, leaks...)})
+	}
+	return err
 }

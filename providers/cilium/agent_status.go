@@ -44,7 +44,7 @@ func (t target) expectAgent(ctx context.Context, node string, masquerading bool)
 			return "", nil
 		}
 		return "the Cilium agent to be Ready on " + node, nil
-	}); err != nil {
+	}, kube.OnNode(node)); err != nil {
 		return err
 	}
 	report, err := t.Run(ctx, node, host.Task{Name: "agent-status", Script: agentStatusScript, Args: []string{d.RunPath}})

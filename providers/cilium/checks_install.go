@@ -87,13 +87,6 @@ func installChecks() []check.Check {
 			})
 		},
 	}, {
-		Name: "install-stampede", Severity: check.Warn, Waivable: true, Needs: check.Needs{inventory.Nodes},
-		Message: "Cilium's agents all start at once, and each lists every pod's endpoint",
-		Remedy:  "give the API server room, or have API Priority and Fairness limit the account kube-system/cilium",
-		Find: func(in check.Input) []check.Hit {
-			return check.When(len(in.Inventory.Nodes) > 200, fmt.Sprint(len(in.Inventory.Nodes), " nodes"))
-		},
-	}, {
 		Name: "identity-labels", Severity: check.Warn, Waivable: true, Needs: check.Needs{inventory.Pods},
 		Message: "these labels differ from pod to pod, and each set of labels costs one of Cilium's 65,000 identities",
 		Remedy:  "unless a policy selects by it, leave each out with --set 'labels=k8s:!KEY'",

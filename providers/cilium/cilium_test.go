@@ -110,9 +110,6 @@ func TestChecks(t *testing.T) {
 	kernel := func(version string) change {
 		return func(in check.Input) { in.Inventory.Nodes[0].Status.NodeInfo.KernelVersion = version }
 	}
-	nodes := func(n int) change {
-		return func(in check.Input) { in.Inventory.Nodes = slices.Repeat(in.Inventory.Nodes[:1], n) }
-	}
 	unique := func(key string) change {
 		return func(in check.Input) {
 			for i := range 50 {
@@ -132,7 +129,6 @@ func TestChecks(t *testing.T) {
 		checktest.Trips("cilium-values", "routingMode", withDetails(details{Conflicts: []string{"routingMode"}}), checktest.Nothing),
 		checktest.Trips("cni-dir-owner", "n2", notRoots, func(in check.Input) { notRoots(in); withDetails(details{Privileged: true})(in) }),
 		checktest.Trips("kernel-unfit", "n1", kernel("5.4.0-150-generic"), kernel("4.18.0-553.el8_10.x86_64")),
-		checktest.Trips("install-stampede", "201 nodes", nodes(201), nodes(200)),
 		checktest.Trips("identity-labels", "run", unique("run"), unique("statefulset.kubernetes.io/pod-name")),
 		checktest.Trips("other-protocols", "shop/web", capable("NET_ADMIN"), capable("NET_BIND_SERVICE")),
 		checktest.Trips("sctp", "shop/web", sctp, func(in check.Input) { sctp(in); withDetails(details{SCTP: true})(in) }),

@@ -11,6 +11,7 @@ import (
 
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/providers"
 )
 
@@ -23,16 +24,26 @@ func (t target) install() providers.Step {
 		Summary:     "Install Cilium beside the old plugin, with policy on, and wait for an agent on every node",
 		UndoSummary: "Uninstall Cilium, remove its state from every node, and delete its CRDs",
 		Do: func(ctx context.Context) error {
-			if err := t.deploy(ctx, beside); err != nil {
-				return err
+			// Each agent lists much of the cluster as it starts, so hundreds at once would swamp the API server.
+			if kube.BatchSize(len(t.Cluster.Nodes())) > 1 {
+				if err := t.startAgents(ctx, arriving, mark.Admitted); err != nil {
+					return err
+				}
 			}
-			if err := t.Cluster.AwaitDeployment(ctx, kube.System, operator); err != nil {
-				return err
-			}
-			return t.Cluster.Roll(ctx, kube.System, agentSet, func(context.Context) error { return nil })
+			return t.startAgents(ctx, beside, "")
 		},
 		Undo: t.uninstall,
 	}
+}
+
+func (t target) startAgents(ctx context.Context, when period, label string) error {
+	if err := t.deploy(ctx, when); err != nil {
+		return err
+	}
+	if err := t.Cluster.AwaitDeployment(ctx, kube.System, operator); err != nil {
+		return err
+	}
+	return t.Cluster.Admit(ctx, kube.System, agentSet, label)
 }
 
 // uninstall may delete all of Cilium, since a run starts only in a cluster that has none.

@@ -8,6 +8,7 @@ import (
 
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/plan"
 )
 
@@ -15,8 +16,10 @@ import (
 type period int
 
 const (
+	// arriving lasts while the agents of a large cluster first start.
+	arriving period = iota - 1
 	// beside lasts while the old plugin has pods.
-	beside period = iota
+	beside
 	// promoting lasts while the agents restart with their final settings.
 	promoting
 	alone
@@ -100,9 +103,12 @@ func masquerading(p *plan.Plan, family plan.Family) []setting {
 func valuesFor(p *plan.Plan, user helm.Values, when period) helm.Values {
 	values := user.Clone()
 	for _, s := range settings(p) {
-		if s.from <= when && when <= s.until {
+		if s.from <= max(when, beside) && when <= s.until {
 			values.Set(s.path, s.value)
 		}
+	}
+	if when == arriving {
+		values.Set("nodeSelector."+mark.Admitted, "true")
 	}
 	return values
 }

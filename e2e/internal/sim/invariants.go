@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -21,14 +22,25 @@ import (
 // Withdrawn is the annotation that a test puts on a node that it cordons itself.
 const Withdrawn = "sim.test/withdrawn"
 
-// webFloor is the fewest Ready pods that the budget of "web" allows.
-const webFloor = 2
-
 // AllowCordoned sets how many nodes migrate may have cordoned at once.
 func (c *Cluster) AllowCordoned(nodes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.window = nodes
+}
+
+// Hold has the invariants judge the budget of one more app.
+func (c *Cluster) Hold(app string, floor int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.floors[app] = floor
+}
+
+// Ended returns how many pods of an app have stopped serving.
+func (c *Cluster) Ended(app string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.ended[app]
 }
 
 // Violations returns each moment at which a promise was broken.
@@ -67,20 +79,16 @@ func (c *Cluster) watchInvariants(ctx context.Context) error {
 			delete(cordoned, name.Name)
 		},
 	})
-	pods := coreinformers.NewFilteredPodInformer(c.Client, metav1.NamespaceDefault, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = "app=web" })
-	serving := map[types.UID]bool{}
-	_, podErr := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(pod any) { c.judgePod(pod.(*corev1.Pod), serving) },
-		UpdateFunc: func(_, pod any) { c.judgePod(pod.(*corev1.Pod), serving) },
-		DeleteFunc: func(object any) {
-			if pod, known := object.(*corev1.Pod); known {
-				delete(serving, pod.UID)
-			}
-		},
+	serving := map[string]sets.Set[types.UID]{}
+	podErr := c.WatchPods(func(pod *corev1.Pod, gone bool) {
+		if gone {
+			serving[pod.Labels["app"]].Delete(pod.UID)
+		} else {
+			c.judgePod(pod, serving)
+		}
 	})
 	c.running.Go(func() { nodes.RunWithContext(ctx) })
-	c.running.Go(func() { pods.RunWithContext(ctx) })
-	if !cache.WaitForCacheSync(ctx.Done(), nodes.HasSynced, pods.HasSynced) {
+	if !cache.WaitForCacheSync(ctx.Done(), nodes.HasSynced, c.pods.HasSynced) {
 		return ctx.Err()
 	}
 	return errors.Join(nodeErr, podErr)
@@ -115,15 +123,41 @@ func (c *Cluster) calicoRuns(ctx context.Context) bool {
 	return err == nil && len(sets.Items) > 0
 }
 
-func (c *Cluster) judgePod(pod *corev1.Pod, serving map[types.UID]bool) {
+func (c *Cluster) judgePod(pod *corev1.Pod, byApp map[string]sets.Set[types.UID]) {
+	app := pod.Labels["app"]
+	if byApp[app] == nil {
+		byApp[app] = sets.New[types.UID]()
+	}
+	serving := byApp[app]
 	if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
-		serving[pod.UID] = true
+		serving.Insert(pod.UID)
 		return
 	}
 	// Pods that go down with their node are no one's doing.
-	_, onNode := c.Hosts()[pod.Spec.NodeName]
-	was := serving[pod.UID]
-	if delete(serving, pod.UID); was && onNode && len(serving) < webFloor {
-		c.violate("broke the budget of web: %d pods serve after %s left", len(serving), pod.Name)
+	_, onNode := c.host(pod.Spec.NodeName)
+	was := serving.Has(pod.UID)
+	if serving.Delete(pod.UID); !was || !onNode {
+		return
 	}
+	c.mu.Lock()
+	c.ended[app]++
+	floor := c.floors[app]
+	c.mu.Unlock()
+	if len(serving) < floor {
+		c.violate("broke the budget of %s: %d pods serve after %s left", app, len(serving), pod.Name)
+	}
+}
+
+// WatchPods shows every state of every pod to a function, one at a time.
+func (c *Cluster) WatchPods(see func(pod *corev1.Pod, gone bool)) error {
+	_, err := c.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(pod any) { see(pod.(*corev1.Pod), false) },
+		UpdateFunc: func(_, pod any) { see(pod.(*corev1.Pod), false) },
+		DeleteFunc: func(object any) {
+			if pod, known := object.(*corev1.Pod); known {
+				see(pod, true)
+			}
+		},
+	})
+	return err
 }

@@ -14,14 +14,17 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"example.com/cni-migrate/internal/pods"
 )
 
 // NeverReadyOnCilium is the label of a pod that starts on Cilium but does not become Ready there.
 const NeverReadyOnCilium = "sim.test/never-ready-on-cilium"
 
 const (
-	// startTime makes a workload's restart long enough for a broken budget to show.
-	startTime = 200 * time.Millisecond
+	byAddress = "address"
+	// briefStart makes a workload's restart long enough for a broken budget to show.
+	briefStart = 200 * time.Millisecond
 	// restarting is the reason of a pod whose sandbox is gone. It keeps its address until it has a new one.
 	restarting = "SandboxLost"
 )
@@ -31,15 +34,18 @@ var errNotYet = errors.New("not yet")
 // runKubelets plays the kubelet of every node.
 func (c *Cluster) runKubelets(ctx context.Context) error {
 	queue := workqueue.NewTypedDelayingQueue[cache.ObjectName]()
-	informer := coreinformers.NewPodInformer(c.Client, "", 0, nil)
-	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(pod any) { queue.Add(cache.MetaObjectToName(pod.(*corev1.Pod))) },
-		UpdateFunc: func(_, pod any) { queue.Add(cache.MetaObjectToName(pod.(*corev1.Pod))) },
-	}); err != nil {
+	c.pods = coreinformers.NewPodInformer(c.Client, "", 0, cache.Indexers{byAddress: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Status.PodIP}, nil }})
+	note := func(object any) {
+		pod := object.(*corev1.Pod)
+		if atRest := pods.Ready(pod) && pod.Status.Reason != restarting; pod.Spec.NodeName != "" && !atRest {
+			queue.AddAfter(cache.MetaObjectToName(pod), c.untilStarted(pod))
+		}
+	}
+	if _, err := c.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: note, UpdateFunc: func(_, pod any) { note(pod) }}); err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, queue.ShutDown)
-	c.running.Go(func() { informer.RunWithContext(ctx) })
+	c.running.Go(func() { c.pods.RunWithContext(ctx) })
 	for range 8 {
 		c.running.Go(func() {
 			for name, closed := queue.Get(); !closed; name, closed = queue.Get() {
@@ -53,12 +59,31 @@ func (c *Cluster) runKubelets(ctx context.Context) error {
 	return nil
 }
 
+// SetStartTime sets how long each pod with the label "app" takes to start from now on.
+func (c *Cluster) SetStartTime(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.startTime = d
+}
+
+func (c *Cluster) untilStarted(pod *corev1.Pod) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if pod.Labels["app"] == "" || pod.Status.Phase != corev1.PodPending || pod.DeletionTimestamp != nil {
+		return 0
+	}
+	if _, known := c.starting[pod.UID]; !known {
+		c.starting[pod.UID] = time.Now().Add(c.startTime)
+	}
+	return time.Until(c.starting[pod.UID])
+}
+
 func (c *Cluster) syncPod(ctx context.Context, name cache.ObjectName) error {
 	pod, err := c.Client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if err != nil || pod.Spec.NodeName == "" {
 		return ignoreNotFound(err)
 	}
-	host, exists := c.Hosts()[pod.Spec.NodeName]
+	host, exists := c.host(pod.Spec.NodeName)
 	switch {
 	case !exists:
 		return c.endPod(ctx, pod)
@@ -68,6 +93,8 @@ func (c *Cluster) syncPod(ctx context.Context, name cache.ObjectName) error {
 		return c.endPod(ctx, pod)
 	case pod.Status.Phase != corev1.PodPending && pod.Status.Reason != restarting:
 		return c.keepReady(ctx, pod)
+	case c.untilStarted(pod) > 0:
+		return errNotYet
 	case pod.Labels["cni-migrate/component"] == "task":
 		return c.runTask(ctx, pod, host)
 	}
@@ -87,14 +114,11 @@ func (c *Cluster) keepReady(ctx context.Context, pod *corev1.Pod) error {
 }
 
 func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod, host Host) error {
-	ready, address := corev1.ConditionTrue, "192.0.2."+pod.Spec.NodeName[1:]
+	ready, address := corev1.ConditionTrue, nodeAddress(pod.Spec.NodeName)
 	var err error
 	if pod.Spec.HostNetwork {
 		err = c.startProgram(ctx, pod, host)
 	} else {
-		if pod.Labels["app"] != "" {
-			time.Sleep(startTime)
-		}
 		address, err = c.connect(ctx, pod, host)
 		if _, never := pod.Labels[NeverReadyOnCilium]; never && host.Switch {
 			ready = corev1.ConditionFalse
@@ -112,7 +136,7 @@ func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod, host Host) erro
 }
 
 func (c *Cluster) setStatus(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
-	live, err := c.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	live, err := pod.DeepCopy(), error(nil)
 	for err == nil && live.UID == pod.UID {
 		status.QOSClass = live.Status.QOSClass
 		live.Status = status

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,24 @@ func (c *Cluster) Hosts() map[string]Host {
 	return hosts
 }
 
+func (c *Cluster) host(node string) (Host, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if host := c.hosts[node]; host != nil {
+		return *host, true
+	}
+	return Host{}, false
+}
+
+// nodeAddress takes the first 250 from one range for documentation, and the rest from the range for benchmarks.
+func nodeAddress(name string) string {
+	number, _ := strconv.Atoi(name[1:])
+	if number <= 250 {
+		return fmt.Sprint("192.0.2.", number)
+	}
+	return fmt.Sprintf("198.18.%d.%d", number/250, number%250+1)
+}
+
 // ChangeHost changes a node's state, if the node exists.
 func (c *Cluster) ChangeHost(node string, change func(*Host)) {
 	c.mu.Lock()
@@ -56,21 +75,24 @@ func (c *Cluster) ChangeHost(node string, change func(*Host)) {
 
 // Join adds a node, named "n" and a number, with the marks that other writers put on one.
 func (c *Cluster) Join(ctx context.Context, name string) error {
-	number := strings.TrimPrefix(name, "n")
+	number, err := strconv.Atoi(strings.TrimPrefix(name, "n"))
+	if err != nil {
+		return err
+	}
 	c.mu.Lock()
 	c.hosts[name] = &Host{}
 	c.mu.Unlock()
 	room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("8"), corev1.ResourceMemory: resource.MustParse("8Gi")}
-	_, err := c.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+	_, err = c.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name,
 			Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "team": "shop"},
 			Annotations: map[string]string{
-				"projectcalico.org/IPv4Address": "192.0.2." + number + "/24", "projectcalico.org/IPv4VXLANTunnelAddr": "10.244.255." + number,
-				"projectcalico.org/ASNumber": "6500" + number, "example.com/rack": "r" + number,
+				"projectcalico.org/IPv4Address": nodeAddress(name) + "/24", "projectcalico.org/IPv4VXLANTunnelAddr": fmt.Sprintf("10.244.%d.%d", 255-number/250, number%250),
+				"projectcalico.org/ASNumber": strconv.Itoa(65000 + number), "example.com/rack": fmt.Sprint("r", number),
 			}},
 		Status: corev1.NodeStatus{
 			Capacity: room, Allocatable: room, NodeInfo: corev1.NodeSystemInfo{BootID: rand.Text()},
-			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2." + number}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeAddress(name)}},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}},
 		},
 	}, metav1.CreateOptions{})

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The first two octets of the networks' addresses. The new range is the one that migrate chooses here.
+// The first two octets of the networks' addresses. The new range is the one that migrate chooses for a few nodes.
 const (
 	CalicoNet = "10.244."
 	CiliumNet = "10.245."
@@ -48,10 +48,11 @@ func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) 
 			c.defineAll(ctx, "cilium.io/v2", apiextensionsv1.ClusterScoped, "CiliumClusterwideNetworkPolicy", "CiliumIdentity"))
 	case pod.Labels["k8s-app"] == "cilium":
 		config, err := c.Client.CoreV1().ConfigMaps(pod.Namespace).Get(ctx, "cilium-config", metav1.GetOptions{})
-		if _, listErr := c.Dynamic.Resource(Identities).List(ctx, metav1.ListOptions{}); err != nil || listErr != nil {
+		if _, listErr := c.Dynamic.Resource(Identities).List(ctx, metav1.ListOptions{Limit: 1}); err != nil || listErr != nil {
 			return errNotYet
 		}
 		c.ChangeHost(node, func(host *Host) {
+			c.ciliumNet = strings.Join(strings.SplitAfter(config.Data["cluster-pool-ipv4-cidr"], ".")[:2], "")
 			host.Cilium, host.Masquerading = true, config.Data["enable-ipv4-masquerade"] == "true"
 			host.Switch = host.Switch || config.Data["custom-cni-conf"] == "false"
 		})
@@ -71,15 +72,22 @@ func (c *Cluster) connect(ctx context.Context, pod *corev1.Pod, host Host) (stri
 		return "", errNotYet
 	}
 	c.mu.Lock()
-	c.addresses++
-	number := c.addresses
+	network := CalicoNet
+	if host.Switch {
+		network = c.ciliumNet
+	}
+	c.addresses[network]++
+	number := c.addresses[network]
 	c.mu.Unlock()
 	suffix := fmt.Sprintf("%d.%d", number/250, number%250+1)
 	if host.Switch {
-		return CiliumNet + suffix, c.writeEndpoint(ctx, pod, CiliumNet+suffix, number)
+		return network + suffix, c.writeEndpoint(ctx, pod, network+suffix, number)
 	}
 	patch := fmt.Sprintf(`{"metadata": {"annotations": {"cni.projectcalico.org/podIP": "%[1]s/32", "cni.projectcalico.org/podIPs": "%[1]s/32"}}}`, CalicoNet+suffix)
-	_, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	patched, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	if err == nil && patched.UID == pod.UID {
+		*pod = *patched
+	}
 	return CalicoNet + suffix, err
 }
 

@@ -24,8 +24,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
 
 	"example.com/cni-migrate/e2e/internal/lab"
 )
@@ -43,19 +45,30 @@ type Cluster struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
+	pods cache.SharedIndexInformer
+
 	installer  Installer
 	installing sync.Mutex
 
-	mu         sync.Mutex
-	hosts      map[string]*Host
-	addresses  int
+	mu    sync.Mutex
+	hosts map[string]*Host
+	// ciliumNet starts Cilium's addresses, and addresses counts those given out under each such start.
+	ciliumNet string
+	addresses map[string]int
+	// startTime is how long a workload's pod takes to start, and starting when each will have.
+	startTime time.Duration
+	starting  map[types.UID]time.Time
+	// floors are the fewest serving pods that the budget of each app allows.
+	floors map[string]int
+	// ended counts the pods of each app that have stopped serving.
+	ended      map[string]int
 	window     int
 	violations []string
 }
 
 // Start returns a cluster of that many nodes, once Calico and the workloads are Ready.
 func Start(ctx context.Context, programs lab.Binaries, nodes int, installer Installer) (*Cluster, error) {
-	plane, err := lab.StartControlPlane(ctx, lab.ControlPlaneOptions{Programs: programs, ControllerManagerFlags: []string{
+	plane, err := lab.StartControlPlane(ctx, lab.ControlPlaneOptions{Programs: programs, EtcdFlags: []string{"--quota-backend-bytes=8589934592"}, ControllerManagerFlags: []string{
 		// Simulated nodes send no heartbeats, and a test says when one is down.
 		"--node-monitor-grace-period=1h", "--node-startup-grace-period=1h", "--allocate-node-cidrs=false",
 	}})
@@ -63,6 +76,7 @@ func Start(ctx context.Context, programs lab.Binaries, nodes int, installer Inst
 		return nil, err
 	}
 	c := &Cluster{ControlPlane: plane, Dynamic: dynamic.NewForConfigOrDie(plane.Config), hosts: map[string]*Host{}, window: 1, installer: installer,
+		addresses: map[string]int{}, startTime: briefStart, starting: map[types.UID]time.Time{}, floors: map[string]int{"web": 2}, ended: map[string]int{},
 		Chart: filepath.Join(plane.Dir, "chart")}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -82,7 +96,7 @@ func (c *Cluster) populate(ctx, life context.Context, nodes int) error {
 		err = errors.Join(err, c.Join(ctx, fmt.Sprint("n", i)))
 	}
 	// A DaemonSet wants no pod on a node that is still tainted as not Ready, and would look complete.
-	err = errors.Join(err, lab.Await(ctx, "the nodes", time.Minute, func(ctx context.Context) error {
+	err = errors.Join(err, lab.Await(ctx, "the nodes", c.patience(), func(ctx context.Context) error {
 		list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		if err == nil && slices.ContainsFunc(list.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 }) {
 			return errNotYet
@@ -98,6 +112,11 @@ func (c *Cluster) populate(ctx, life context.Context, nodes int) error {
 		return err
 	}
 	return c.watchInvariants(life)
+}
+
+// patience is for a change to the whole cluster.
+func (c *Cluster) patience() time.Duration {
+	return 2*time.Minute + time.Duration(len(c.Hosts()))*time.Second
 }
 
 // Close stops the cluster.
@@ -157,7 +176,7 @@ func (c *Cluster) define(ctx context.Context, apiVersion, kind string, scope api
 
 // AwaitWorkloads waits until every controller has all its pods Ready.
 func (c *Cluster) AwaitWorkloads(ctx context.Context) error {
-	return lab.Await(ctx, "the workloads", 2*time.Minute, func(ctx context.Context) error {
+	return lab.Await(ctx, "the workloads", c.patience(), func(ctx context.Context) error {
 		apps := c.Client.AppsV1()
 		deployments, err1 := apps.Deployments("").List(ctx, metav1.ListOptions{})
 		sets, err2 := apps.StatefulSets("").List(ctx, metav1.ListOptions{})

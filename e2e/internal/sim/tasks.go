@@ -69,7 +69,11 @@ func (c *Cluster) tryPaths(ctx context.Context, task *corev1.Pod) (report string
 			if err != nil {
 				return "", err
 			}
-			works := pod != nil && (!c.Hosts()[pod.Spec.NodeName].CutOff || strings.HasPrefix(address, CalicoNet))
+			works := pod != nil
+			if works && !strings.HasPrefix(address, CalicoNet) {
+				host, _ := c.host(pod.Spec.NodeName)
+				works = !host.CutOff
+			}
 			if works && path[0][:len(CalicoNet)] != path[2][:len(CalicoNet)] && !c.hasEndpoint(ctx, pod) {
 				if works = false; time.Since(task.CreationTimestamp.Time) < 30*time.Second {
 					return "", errNotYet
@@ -94,6 +98,9 @@ func (c *Cluster) hasEndpoint(ctx context.Context, pod *corev1.Pod) bool {
 }
 
 func (c *Cluster) podAt(ctx context.Context, address string) (*corev1.Pod, error) {
+	if cached, _ := c.pods.GetIndexer().ByIndex(byAddress, address); len(cached) > 0 {
+		return cached[0].(*corev1.Pod).DeepCopy(), nil
+	}
 	pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address})
 	if err != nil || len(pods.Items) == 0 {
 		return nil, err

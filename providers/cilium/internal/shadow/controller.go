@@ -49,14 +49,17 @@ type controller struct {
 
 // Run keeps a shadow for each of the peer's pods, and introduces Cilium's pods to the peer, until ctx ends.
 func Run(ctx context.Context, cluster *kube.Cluster, deriver Deriver, peer providers.Bridge) error {
+	known, err := kube.InformerOf[endpoint](cluster, kube.Query{Resource: endpoints}, toolscache.Indexers{byIdentity: func(object any) ([]string, error) {
+		return []string{strconv.FormatInt(object.(*kube.Decoded[endpoint]).Value.Status.Identity.ID, 10)}, nil
+	}})
+	if err != nil {
+		return err
+	}
 	c := &controller{
 		cluster: cluster, deriver: deriver, peer: peer, identities: newAllocator(cluster, deriver.settings),
 		namespaces: cluster.Informer(kube.Query{Resource: kube.Namespaces}, nil),
-		endpoints: cluster.Informer(kube.Query{Resource: endpoints}, toolscache.Indexers{byIdentity: func(object any) ([]string, error) {
-			number, _, err := unstructured.NestedInt64(object.(*unstructured.Unstructured).Object, "status", "identity", "id")
-			return []string{strconv.FormatInt(number, 10)}, err
-		}}),
-		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[toolscache.ObjectName](10*time.Millisecond, 5*time.Second)),
+		endpoints:  known,
+		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[toolscache.ObjectName](10*time.Millisecond, 5*time.Second)),
 	}
 	defer c.queue.ShutDown()
 	if err := cluster.RunInformers(ctx, c.endpoints, c.namespaces, c.identities.informer); err != nil {
@@ -67,7 +70,7 @@ func Run(ctx context.Context, cluster *kube.Cluster, deriver Deriver, peer provi
 		UpdateFunc: c.changed,
 		DeleteFunc: func(object any) { c.changed(nil, object) },
 	}
-	err := cluster.Subscribe(ctx, handler)
+	err = cluster.Subscribe(ctx, handler)
 	for _, informer := range []toolscache.SharedIndexInformer{c.endpoints, c.namespaces, c.identities.informer} {
 		_, addErr := informer.AddEventHandler(handler)
 		err = errors.Join(err, addErr)
@@ -93,6 +96,8 @@ func (c *controller) changed(before, now any) {
 	switch object := now.(type) {
 	case *corev1.Pod:
 		enqueue(c, object)
+	case *kube.Decoded[endpoint]:
+		enqueue(c, object)
 	case *corev1.Node:
 		address, _ := pods.NodeAddress(object)
 		if old, ok := before.(*corev1.Node); ok {
@@ -108,9 +113,7 @@ func (c *controller) changed(before, now any) {
 				enqueue(c, c.cluster.PodsIn(object.GetName())...)
 			}
 		case "CiliumIdentity":
-			enqueue(c, kube.Indexed[*unstructured.Unstructured](c.endpoints, byIdentity, object.GetName())...)
-		default:
-			enqueue(c, object)
+			enqueue(c, kube.Indexed[*kube.Decoded[endpoint]](c.endpoints, byIdentity, object.GetName())...)
 		}
 	}
 }

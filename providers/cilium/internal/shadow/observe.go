@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
@@ -18,15 +19,22 @@ import (
 // Await waits until each pod that the peer has now has an endpoint. Later pods do not hold it up.
 func Await(ctx context.Context, c *kube.Cluster, peer providers.Bridge) error {
 	awaited := slices.DeleteFunc(c.Pods(), func(pod *corev1.Pod) bool { return len(peer.Addresses(pod)) == 0 })
-	return kube.Await(ctx, c, kube.Query{Resource: endpoints}, func(all []endpoint) (string, error) {
-		known := sets.New[string]()
-		for i := range all {
-			known.Insert(pods.Name(&all[i]))
+	type named struct {
+		Metadata struct {
+			Namespace string `json:"namespace"`
+			Name      string `json:"name"`
+		} `json:"metadata"`
+	}
+	return kube.Await(ctx, c, kube.Query{Resource: endpoints}, func(all []named) (string, error) {
+		known := sets.New[toolscache.ObjectName]()
+		for _, e := range all {
+			known.Insert(toolscache.NewObjectName(e.Metadata.Namespace, e.Metadata.Name))
 		}
+		awaited = slices.DeleteFunc(awaited, func(pod *corev1.Pod) bool { return known.Has(toolscache.MetaObjectToName(pod)) })
 		var missing []string
 		for _, pod := range awaited {
 			now := c.Pod(pod.Namespace, pod.Name)
-			if !known.Has(pods.Name(pod)) && now != nil && now.DeletionTimestamp == nil && len(peer.Addresses(now)) > 0 && c.Node(now.Spec.NodeName) != nil {
+			if now != nil && now.DeletionTimestamp == nil && len(peer.Addresses(now)) > 0 && c.Node(now.Spec.NodeName) != nil {
 				missing = append(missing, pods.Name(pod))
 			}
 		}

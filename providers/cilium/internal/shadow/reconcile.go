@@ -21,12 +21,11 @@ import (
 // version that was judged, because an agent may adopt the endpoint at any moment.
 func (c *controller) reconcile(ctx context.Context, name toolscache.ObjectName) error {
 	var current *endpoint
-	if stored := kube.Stored[*unstructured.Unstructured](c.endpoints, name.Namespace, name.Name); stored != nil {
-		decoded, err := kube.Decode[endpoint]([]*unstructured.Unstructured{stored})
-		if err != nil {
-			return err
+	if stored := kube.Stored[*kube.Decoded[endpoint]](c.endpoints, name.Namespace, name.Name); stored != nil {
+		if stored.Err != nil {
+			return stored.Err
 		}
-		current = &decoded[0]
+		current = &stored.Value
 	}
 	pod := c.cluster.Pod(name.Namespace, name.Name)
 	var foreign []netip.Addr

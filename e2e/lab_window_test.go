@@ -1,0 +1,27 @@
+//go:build lab
+
+package e2e
+
+import (
+	"regexp"
+	"testing"
+
+	"example.com/cni-migrate/e2e/internal/lab"
+)
+
+var sideBySide = regexp.MustCompile(`\[walk n\d\] (drain|migrated)`)
+
+func TestLabMigratesTwoAtOnce(t *testing.T) {
+	r := startLab(t, lab.Options{Mode: lab.VXLAN, Nodes: 4})
+	underWay, most := 0, 0
+	for _, event := range sideBySide.FindAllStringSubmatch(r.succeeds(r.start("--max-unavailable", "2")...).stderr.String(), -1) {
+		underWay += map[string]int{"drain": 1, "migrated": -1}[event[1]]
+		most = max(most, underWay)
+	}
+	same(t, "the most nodes under way", 2, most)
+	r.succeeds("cleanup", "--yes")
+	r.expectNoLossAtAll("start and cleanup")
+	r.expectMoves(1)
+	must(t, r.witness.CheckHostPort(t.Context()))
+	r.expectNothingLeft()
+}

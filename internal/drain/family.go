@@ -1,0 +1,149 @@
+package drain
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/cni-migrate/internal/pods"
+)
+
+const (
+	// controllerLag is how long a controller gets to create a replacement before we take it that
+	// the workload was scaled down or deleted.
+	controllerLag = 3 * time.Second
+	// startingFor is how long an unready pod counts as starting, and not as broken.
+	startingFor = 3 * time.Minute
+)
+
+// Ledger is what the drains of several nodes must know of each other before the cache shows it. The zero value is ready for use.
+type Ledger struct {
+	mu sync.Mutex
+	// evicted holds the pods that are being evicted, or were.
+	evicted map[types.UID]struct{}
+	// disturbed is when one of a controller's pods was last seen leaving.
+	disturbed map[types.UID]time.Time
+}
+
+// family is the state of one controller's pods.
+type family struct {
+	ready   int
+	unready []*corev1.Pod
+	// leaving is true while one that we evicted is still there, and stuck while one fits on no node.
+	leaving, stuck bool
+	disturbed      time.Time
+}
+
+func (l *Ledger) family(controller types.UID, members []*corev1.Pod) family {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.read(controller, members)
+}
+
+func (l *Ledger) read(controller types.UID, members []*corev1.Pod) family {
+	f := family{disturbed: l.disturbed[controller]}
+	for _, pod := range members {
+		switch _, evicted := l.evicted[pod.UID]; {
+		case evicted:
+			f.leaving = true
+		case pod.DeletionTimestamp != nil || pods.Finished(pod):
+		case pods.Ready(pod):
+			f.ready++
+		default:
+			f.unready, f.stuck = append(f.unready, pod), f.stuck || pods.Unschedulable(pod)
+		}
+	}
+	return f
+}
+
+// claim books a pod's eviction, unless that would leave a workload that has replicas but no budget with none of them Ready.
+// It returns the family as it was before.
+func (l *Ledger) claim(pod *corev1.Pod, members []*corev1.Pod) (f family, claimed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f = l.read(pods.Controller(pod), members)
+	if pods.Ready(pod) && f.ready == 1 && f.expectsSibling() {
+		return f, false
+	}
+	if l.evicted == nil {
+		l.evicted, l.disturbed = map[types.UID]struct{}{}, map[types.UID]time.Time{}
+	}
+	l.evicted[pod.UID] = struct{}{}
+	return f, true
+}
+
+// withdraw takes a claim back.
+func (l *Ledger) withdraw(pod *corev1.Pod) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.evicted, pod.UID)
+}
+
+// disturb notes that a pod which was claimed is on its way out.
+func (l *Ledger) disturb(pod *corev1.Pod) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.disturbed[pods.Controller(pod)] = time.Now()
+}
+
+func (f family) expectsSibling() bool {
+	if len(f.unready) > 0 {
+		return slices.ContainsFunc(f.unready, func(pod *corev1.Pod) bool { return time.Since(pod.CreationTimestamp.Time) < startingFor })
+	}
+	return f.leaving || time.Since(f.disturbed) < controllerLag
+}
+
+// owner is a controller that lost a Ready pod to this drain. While other nodes drain too, it may never be as Ready as before,
+// so the pods that may stand in for ours are told from those that came earlier or later.
+type owner struct {
+	workload string
+	// inPlace is true for a DaemonSet.
+	inPlace bool
+	// ready is how many Ready pods it had before, and elders those that were not Ready then.
+	ready  int
+	elders sets.Set[types.UID]
+	// disturbed is when one of this node's pods of it was last seen leaving.
+	disturbed time.Time
+	// successors are the new pods that were unready up to controllerLag after that. known says that no more are added.
+	successors sets.Set[types.UID]
+	known      bool
+}
+
+func newOwner(pod *corev1.Pod, f family) *owner {
+	o := &owner{workload: pods.Workload(pod), inPlace: pods.OwnedBy(pod, "DaemonSet"), ready: f.ready, elders: sets.New[types.UID](), successors: sets.New[types.UID]()}
+	for _, elder := range f.unready {
+		o.elders.Insert(elder.UID)
+	}
+	return o
+}
+
+// awaited returns a successor that is not Ready, and whether the workload has recovered from this node's drain.
+func (o *owner) awaited(node string, members []*corev1.Pod, f family, hopeless func(*corev1.Pod) bool) (successor *corev1.Pod, recovered bool) {
+	if f.ready >= o.ready {
+		return nil, true
+	}
+	// One that has gone again is followed by another.
+	for uid := range o.successors {
+		if !slices.ContainsFunc(members, func(pod *corev1.Pod) bool {
+			return pod.UID == uid && pod.DeletionTimestamp == nil && !pods.Finished(pod)
+		}) {
+			o.successors.Delete(uid)
+			o.known, o.disturbed = false, time.Now()
+		}
+	}
+	for _, pod := range f.unready {
+		elsewhere := o.inPlace && pod.Spec.NodeName != "" && pod.Spec.NodeName != node
+		if !o.known && !o.elders.Has(pod.UID) && !elsewhere {
+			o.successors.Insert(pod.UID)
+		}
+		if o.successors.Has(pod.UID) && !elsewhere && !hopeless(pod) && (successor == nil || pod.Name < successor.Name) {
+			successor = pod
+		}
+	}
+	o.known = time.Since(o.disturbed) >= controllerLag
+	return successor, successor == nil && o.known
+}

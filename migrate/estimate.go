@@ -1,0 +1,87 @@
+package migrate
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/schedule"
+)
+
+// What an estimate assumes. All but the first are round figures from the lab.
+const (
+	usualRestart = 30 * time.Second
+	// nodeWork is a node's checks and verification, which its pods' restarts overlap in part.
+	nodeWork = 15 * time.Second
+	// preparing is what every run takes besides its walk, and batchWork what the plugins' agents add for each batch of nodes.
+	preparing = 90 * time.Second
+	batchWork = 30 * time.Second
+)
+
+// Estimate is how long start would take.
+type Estimate struct {
+	Seconds int `json:"seconds"`
+	// RestartSeconds is what a pod is taken to need from its eviction until its replacement is Ready.
+	RestartSeconds int `json:"restartSeconds"`
+	// MaxUnavailable is the window, in nodes.
+	MaxUnavailable int `json:"maxUnavailable"`
+	// Budget names the one that holds the run back, if the window does not.
+	Budget string `json:"budget,omitempty"`
+}
+
+func (e Estimate) String() string {
+	limit := "a larger --max-unavailable would shorten it"
+	if e.Budget != "" {
+		limit = "budget " + e.Budget + " holds it back"
+	}
+	return fmt.Sprintf("about %s with a window of %d, if a pod restarts in %ds; %s",
+		duration.HumanDuration(time.Duration(e.Seconds)*time.Second), e.MaxUnavailable, e.RestartSeconds, limit)
+}
+
+func (p path) rules(nodes int) schedule.Rules {
+	return schedule.Rules{Window: p.Plan.Window.Of(nodes), AcrossZones: p.Plan.Zones == plan.AllZones}
+}
+
+func marksOf(node *corev1.Node) (held, begun bool) { return ourCordon(node), unfinished(node) }
+
+// forecast returns the order of the nodes, and the time for them all.
+func (d *draft) forecast() ([]string, *Estimate) {
+	inv := d.inventory
+	queue := schedule.New(d.rules(len(inv.Nodes)))
+	queue.Survey(schedule.Of(inv), schedule.Work{Due: d.request.selects, Marks: marksOf,
+		Leaving: func(pod *corev1.Pod) bool { return pods.On(d.Plan.From, pod) }})
+	forecast := queue.Forecast()
+	if len(forecast.Order) == 0 {
+		return nil, nil
+	}
+	restart, batch := restartTime(inv.Pods), kube.BatchSize(len(inv.Nodes))
+	waves := time.Duration((len(forecast.Order)-1+queue.Window-1)/queue.Window + 1)
+	total := preparing + time.Duration((len(inv.Nodes)+batch-1)/batch)*batchWork +
+		time.Duration(forecast.Rounds)*restart + waves*nodeWork + (waves-1)*d.Plan.Soak
+	return forecast.Order, &Estimate{Seconds: int(total.Seconds()), RestartSeconds: int(restart.Seconds()), MaxUnavailable: queue.Window, Budget: forecast.Budget}
+}
+
+// restartTime is the time within which nine in ten of today's pods became Ready, since a node waits for its slowest.
+// A pod that has been unready since tells nothing.
+func restartTime(all []*corev1.Pod) time.Duration {
+	var times []time.Duration
+	for _, pod := range all {
+		for _, c := range pod.Status.Conditions {
+			took := c.LastTransitionTime.Sub(pod.CreationTimestamp.Time)
+			if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && pods.Networked(pod) && took >= 0 && took < 10*time.Minute && !pod.CreationTimestamp.IsZero() {
+				times = append(times, took)
+			}
+		}
+	}
+	if len(times) == 0 {
+		return usualRestart
+	}
+	slices.Sort(times)
+	return max(time.Second, times[len(times)*9/10])
+}

@@ -1,0 +1,225 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/schedule"
+	"example.com/cni-migrate/state"
+)
+
+// visits is how often one command takes a node before it concludes that the node will not stay done.
+const visits = 4
+
+// walker moves nodes in a sliding window.
+type walker struct {
+	*run
+	back  bool
+	work  schedule.Work
+	queue *schedule.Queue
+	// unsurveyed counts the nodes that may still finish before the cluster is surveyed again, since nodes come and go.
+	unsurveyed int
+	taken      map[types.UID]int
+	// passed are the nodes that the user was told are being gone round.
+	passed   sets.Set[string]
+	outcomes chan outcome
+	// done counts the nodes that this walk has moved, and spent is the time that they held a place in the window.
+	done      int
+	spent     time.Duration
+	published time.Time
+}
+
+type outcome struct {
+	node string
+	took time.Duration
+	err  error
+}
+
+func (w *walker) walk(ctx context.Context) error {
+	var stop error
+	for {
+		if stop == nil {
+			stop = w.launch(ctx)
+		}
+		if w.queue.Active() > 0 {
+			w.publish(ctx)
+			// After a failure or a pause, the nodes under way still get to finish. A failure outranks a pause.
+			if err := w.collect(ctx); err != nil && (stop == nil || errors.Is(stop, errPaused)) {
+				stop = err
+			}
+			continue
+		}
+		if stop != nil || !w.anyNode(w.work.Due) {
+			return stop
+		}
+		stop = w.awaitNodes(ctx)
+	}
+}
+
+// survey reads every pod, so a large cluster gets it once for each batch of nodes, and not for each node.
+func (w *walker) survey() {
+	nodes := len(w.Cluster.Nodes())
+	w.queue.Rules, w.unsurveyed = w.rules(nodes), kube.BatchSize(nodes)
+	w.queue.Survey(w.Cluster, w.work)
+}
+
+func (w *walker) cordoned() (names []string) {
+	for _, node := range w.Cluster.Nodes() {
+		if ourCordon(node) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// next returns nil if no node may go now.
+func (w *walker) next() (*schedule.Node, *corev1.Node) {
+	for fresh := false; ; w.unsurveyed = 0 {
+		if w.unsurveyed <= 0 {
+			fresh = true
+			w.survey()
+		}
+		next := w.queue.Next(w.cordoned())
+		if next == nil && (fresh || w.queue.Active() > 0) {
+			return nil, nil
+		} else if next == nil {
+			continue
+		}
+		if node := w.Cluster.Node(next.Name); node != nil && pods.NodeReady(node) && w.work.Due(node) {
+			return next, node
+		}
+	}
+}
+
+// launch starts as many nodes as may go. A command's first node goes alone.
+func (w *walker) launch(ctx context.Context) error {
+	for w.moved > 0 || w.queue.Active() == 0 {
+		if w.pace.StopAfter > 0 && w.moved+w.queue.Active() >= w.pace.StopAfter {
+			if w.queue.Active() == 0 && w.anyNode(w.work.Due) {
+				return errPaused
+			}
+			return nil
+		}
+		next, node := w.next()
+		if next == nil {
+			return nil
+		}
+		if err := cmp.Or(context.Cause(ctx), w.pauseIfAsked(ctx)); err != nil {
+			return err
+		}
+		if w.taken[node.UID]++; w.taken[node.UID] > visits {
+			return fmt.Errorf("node %s was taken %d times and does not stay done; look at its kubelet and its CNI directory", node.Name, visits)
+		}
+		zerolog.Ctx(ctx).Info().Str("node", node.Name).Msgf("%d of %d nodes to go", len(w.queue.Waiting()), len(w.Cluster.Nodes()))
+		w.queue.Start(next)
+		w.tellOfObstacles(ctx)
+		// Soaking is for the sake of the nodes that follow.
+		soak := len(w.queue.Waiting()) > 0 && !w.back && w.moved+w.queue.Active() != w.pace.StopAfter
+		go func() {
+			began := time.Now()
+			err := w.moveNode(ctx, node, w.back)
+			if err == nil && soak {
+				err = w.soak(ctx, node.Name)
+			}
+			w.outcomes <- outcome{node.Name, time.Since(began), err}
+		}()
+	}
+	return nil
+}
+
+func (w *walker) tellOfObstacles(ctx context.Context) {
+	for _, node := range w.queue.Waiting() {
+		if budget := node.Obstacle(); budget != "" && !w.passed.Has(node.Name) {
+			w.passed.Insert(node.Name)
+			zerolog.Ctx(ctx).Warn().Str("node", node.Name).Msgf("going round this node for now: budget %s allows no disruption", budget)
+		}
+	}
+}
+
+// soak keeps the node's place in the window for the time that the user asked for, or until the run is to pause.
+func (w *walker) soak(ctx context.Context, node string) error {
+	if w.Plan.Soak == 0 {
+		return nil
+	}
+	soaking, cancel := context.WithTimeout(ctx, w.Plan.Soak)
+	defer cancel()
+	end, _ := soaking.Deadline()
+	err := w.Store.AwaitPause(soaking, w.record, func() string {
+		return fmt.Sprintf("the soak after %s to end in %s", node, time.Until(end).Round(time.Second))
+	})
+	if soaking.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (w *walker) collect(ctx context.Context) error {
+	done := <-w.outcomes
+	w.queue.Finish(done.node)
+	w.unsurveyed--
+	switch {
+	case done.err == nil:
+		w.moved, w.done, w.spent = w.moved+1, w.done+1, w.spent+done.took
+	case errors.Is(done.err, host.ErrNodeGone) || errors.Is(done.err, errNodeDown):
+		zerolog.Ctx(ctx).Warn().Str("node", done.node).Msg(done.err.Error())
+		return nil
+	}
+	return done.err
+}
+
+// publish tells status how the walk is getting on. The rate is that of the nodes under way, at the mean time of those before them.
+func (w *walker) publish(ctx context.Context) {
+	if w.done == 0 || w.queue.Window > 1 && time.Since(w.published) < publishEvery {
+		return
+	}
+	w.published = time.Now()
+	waiting, active, each := w.queue.Waiting(), w.queue.Active(), w.spent/time.Duration(w.done)
+	waves := (len(waiting)+active-1)/active + 1
+	pace := state.Pace{NodesLeft: len(waiting) + active, NodesPerHour: float64(active) / each.Hours(), EndsAt: time.Now().Add(time.Duration(waves) * each).UTC().Truncate(time.Second)}
+	var passed []string
+	for _, node := range waiting {
+		if node.Down {
+			passed = append(passed, node.Name+" (not Ready)")
+		} else if budget := node.Obstacle(); budget != "" {
+			passed = append(passed, node.Name+" (budget "+budget+")")
+		}
+	}
+	pace.GoingRound = kube.Some(passed)
+	w.tellStatus(ctx, func(ctx context.Context) error { return w.Store.SetPace(ctx, pace) })
+}
+
+// publishEvery bounds the writes for status while many nodes move.
+const publishEvery = 2 * time.Second
+
+// awaitNodes waits while every node that is left is down, or the window is full of others.
+func (w *walker) awaitNodes(ctx context.Context) error {
+	return w.Cluster.Until(ctx, func() (string, error) {
+		w.survey()
+		waiting, held := w.queue.Waiting(), w.cordoned()
+		if len(waiting) == 0 || w.queue.Next(held) != nil {
+			return "", nil
+		}
+		var down []string
+		for _, node := range waiting {
+			if held = slices.DeleteFunc(held, func(name string) bool { return name == node.Name }); node.Down {
+				down = append(down, node.Name)
+			}
+		}
+		if len(down) == 0 && len(held) > 0 {
+			return "", fmt.Errorf("%s is still cordoned, and fills the window; name it with --node too", kube.Some(held))
+		}
+		return kube.Pending("node %s to be Ready again, or deleted", down), nil
+	})
+}
