@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// Each namespace has a network set and five policies, one of them Kubernetes' own. A global one takes the place of the last in the first few.
+const (
+	benchNamespace = `
+{apiVersion: v1, kind: Namespace, metadata: {name: team-%[1]d, labels: {env: env-%[2]d}}}
+---
+{apiVersion: projectcalico.org/v3, kind: NetworkSet, metadata: {namespace: team-%[1]d, name: partners, labels: {role: partner}}, spec: {nets: [203.0.113.0/24]}}
+---
+{apiVersion: projectcalico.org/v3, kind: NetworkPolicy, metadata: {namespace: team-%[1]d, name: quarantine}, spec: {order: 100, selector: "has(app)", types: [Ingress],
+  ingress: [{action: Deny, source: {selector: "quarantined == 'true'"}}]}}
+---
+{apiVersion: projectcalico.org/v3, kind: NetworkPolicy, metadata: {namespace: team-%[1]d, name: web}, spec: {order: 200, selector: "app == 'web'", types: [Ingress, Egress],
+  ingress: [{action: Allow, protocol: TCP, source: {namespaceSelector: "env == 'env-%[2]d'", notSelector: "tier == 'batch'"}, destination: {ports: [80, 443]}}],
+  egress: [{action: Allow, protocol: TCP, destination: {selector: "app == 'db'", ports: [5432]}}, {action: Allow, destination: {selector: "role == 'partner'"}}]}}
+---
+{apiVersion: projectcalico.org/v3, kind: NetworkPolicy, metadata: {namespace: team-%[1]d, name: db}, spec: {order: 300, selector: "app == 'db'", types: [Ingress],
+  ingress: [{action: Allow, protocol: TCP, source: {selector: "app in {'web', 'report'}"}, destination: {ports: [5432]}}, {action: Deny}]}}
+---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: team-%[1]d, name: cache}, spec: {podSelector: {matchLabels: {app: cache}},
+  ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: 6379}]}]}}
+---`
+	benchLast = `
+{apiVersion: projectcalico.org/v3, kind: NetworkPolicy, metadata: {namespace: team-%[1]d, name: last}, spec: {order: 2000, types: [Ingress],
+  ingress: [{action: Allow, protocol: TCP, source: {namespaceSelector: "kubernetes.io/metadata.name == 'monitoring'"}, destination: {ports: ["9090:9100"]}}]}}
+---`
+	benchGlobal = `
+{apiVersion: projectcalico.org/v3, kind: GlobalNetworkPolicy, metadata: {name: env-%[1]d}, spec: {order: 10, namespaceSelector: "env == 'env-%[1]d'", types: [Egress],
+  egress: [{action: Deny, destination: {nets: [198.51.100.0/24]}}, {action: Allow, protocol: UDP, destination: {namespaceSelector: "all()", selector: "k8s-app == 'kube-dns'", ports: [53]}}]}}
+---`
+)
+
+func BenchmarkTranslate(b *testing.B) {
+	const environments = 10
+	for _, namespaces := range []int{200, 2000} {
+		b.Run(fmt.Sprint(5*namespaces, " policies"), func(b *testing.B) {
+			var policies strings.Builder
+			for i := range namespaces {
+				fmt.Fprintf(&policies, benchNamespace, i, i%environments)
+				if i < environments {
+					fmt.Fprintf(&policies, benchGlobal, i)
+				} else {
+					fmt.Fprintf(&policies, benchLast, i)
+				}
+			}
+			running := localProduct(b, "").launch("translate", "-f", writeFile(b, "policies.yaml", policies.String()))
+			used := running.measure()
+			report(b, map[string]float64{"s": used.wall.Seconds(), "peak-MiB": used.peakMiB, "objects": float64(strings.Count(running.stdout.String(), "\n---\n"))})
+		})
+	}
+}
