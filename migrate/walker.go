@@ -36,9 +36,9 @@ type walker struct {
 	passed   sets.Set[string]
 	outcomes chan outcome
 	// done counts the nodes that this walk has moved, and spent is the time that they held a place in the window.
-	done      int
-	spent     time.Duration
-	published time.Time
+	done             int
+	spent            time.Duration
+	began, published time.Time
 }
 
 type outcome struct {
@@ -49,6 +49,7 @@ type outcome struct {
 
 func (w *walker) walk(ctx context.Context) error {
 	var stop error
+	w.began = time.Now()
 	for {
 		if stop == nil {
 			stop = w.launch(ctx)
@@ -179,15 +180,14 @@ func (w *walker) collect(ctx context.Context) error {
 	return done.err
 }
 
-// publish tells status how the walk is getting on. The rate is that of the nodes under way, at the mean time of those before them.
+// publish tells status how the walk is getting on.
 func (w *walker) publish(ctx context.Context) {
 	if w.done == 0 || w.queue.Window > 1 && time.Since(w.published) < publishEvery {
 		return
 	}
 	w.published = time.Now()
-	waiting, active, each := w.queue.Waiting(), w.queue.Active(), w.spent/time.Duration(w.done)
-	waves := (len(waiting)+active-1)/active + 1
-	pace := state.Pace{NodesLeft: len(waiting) + active, NodesPerHour: float64(active) / each.Hours(), EndsAt: time.Now().Add(time.Duration(waves) * each).UTC().Truncate(time.Second)}
+	waiting := w.queue.Waiting()
+	pace := paceOf(len(waiting), w.queue.Active(), w.done, w.spent, time.Since(w.began))
 	var passed []string
 	for _, node := range waiting {
 		if node.Down {
@@ -198,6 +198,14 @@ func (w *walker) publish(ctx context.Context) {
 	}
 	pace.GoingRound = kube.Some(passed)
 	w.tellStatus(ctx, func(ctx context.Context) error { return w.Store.SetPace(ctx, pace) })
+}
+
+// paceOf goes by the mean time of the nodes that are done. Few are under way at the end of a zone, so their mean number counts if it is higher.
+func paceOf(waiting, active, done int, spent, elapsed time.Duration) state.Pace {
+	each, together := spent/time.Duration(done), max(active, int(spent/elapsed))
+	waves := (waiting+together-1)/together + 1
+	return state.Pace{NodesLeft: waiting + active, NodesPerHour: float64(together) / each.Hours(),
+		EndsAt: time.Now().Add(time.Duration(waves) * each).UTC().Truncate(time.Second)}
 }
 
 // publishEvery bounds the writes for status while many nodes move.
