@@ -15,6 +15,9 @@ import (
 
 const clock = "15:04:05.000"
 
+// listCounters shows the drops that Cilium's monitor cannot: those of conntrack, iptables and the kernel's own stack.
+const listCounters = `cat /proc/net/stat/nf_conntrack /proc/net/softnet_stat; nstat --ignore --noupdate; ip -statistics link; iptables-save --counters`
+
 // Failures describes each attempt since the last Reset that did not simply succeed, oldest first.
 func (w *Witness) Failures() []string {
 	_, records := w.ledger.read()
@@ -27,7 +30,7 @@ func (w *Witness) Failures() []string {
 	return lines
 }
 
-// SaveEvidence writes to dir the tally, the failures, each node's drop trace where Cilium ran, and the lab's logs.
+// SaveEvidence writes to dir the tally, the failures, each node's counters, its drop trace where Cilium ran, and the lab's logs.
 func (w *Witness) SaveEvidence(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -37,6 +40,8 @@ func (w *Witness) SaveEvidence(ctx context.Context, dir string) error {
 	}
 	err := errors.Join(save("tally.txt", w.Tally().String()), save("failures.txt", w.Failures()...))
 	for _, node := range w.lab.Nodes() {
+		counters, countErr := w.lab.On(ctx, node, "sh", "-c", listCounters)
+		err = errors.Join(err, countErr, save("counters-"+node+".txt", counters))
 		if drops := w.drops.of(node).snapshot(); len(drops) > 0 {
 			err = errors.Join(err, save("drops-"+node+".txt", drops...))
 		}
