@@ -72,8 +72,22 @@ func (w *Witness) start(ctx, background context.Context) error {
 	if err := w.lab.AwaitWorkloads(ctx, Namespace); err != nil {
 		return err
 	}
+	if err := w.AwaitSteady(ctx); err != nil {
+		return err
+	}
+	for _, node := range w.lab.Nodes() {
+		if _, err := w.lab.On(ctx, node, "sh", "-c", forgetUnanswered); err != nil {
+			return err
+		}
+	}
 	return w.AwaitSteady(ctx)
 }
+
+// forgetUnanswered is for clients that started before kube-proxy knew their Service. For two minutes, conntrack would send
+// any later SYN from the same port to the Service's address untranslated. conntrack fails if it finds nothing to delete.
+const forgetUnanswered = `for family in ipv4 ipv6; do
+	said=$(conntrack --delete --family $family --proto tcp --state SYN_SENT 2>&1) || case $said in *" 0 flow entries"*) ;; *) echo "$said"; exit 1 ;; esac
+done`
 
 func (w *Witness) run(start func(string, ...string) (*lab.Daemon, error), name string, args ...string) error {
 	d, err := start(name, append([]string{w.lab.Kit.Programs["witness"]}, args...)...)
