@@ -20,12 +20,6 @@ import (
 	"example.com/cni-migrate/e2e/internal/traffic"
 )
 
-func timed(work func()) float64 {
-	began := time.Now()
-	work()
-	return time.Since(began).Seconds()
-}
-
 // BenchmarkLab gives each of migrate and Cilium's guide a fresh lab of three nodes, under the witness's traffic.
 func BenchmarkLab(b *testing.B) {
 	var guide float64

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -17,8 +18,45 @@ type usage struct {
 
 var peakMemory = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// measure reads the peak from /proc, since the figure that comes with the exit status includes the parent's.
-func (r *process) measure() (u usage) {
+func timed(work func()) float64 {
+	began := time.Now()
+	work()
+	return time.Since(began).Seconds()
+}
+
+// cpuSince returns a function that tells the CPU seconds which each process has taken since this call.
+func cpuSince(t testing.TB, processes map[string]int) func() map[string]float64 {
+	const ticksPerSecond = 100
+	read := func(pid int) (seconds float64) {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		must(t, err)
+		for _, field := range strings.Fields(string(stat))[13:15] {
+			ticks, err := strconv.ParseFloat(field, 64)
+			must(t, err)
+			seconds += ticks / ticksPerSecond
+		}
+		return seconds
+	}
+	before := map[string]float64{}
+	for name, pid := range processes {
+		before[name] = read(pid)
+	}
+	return func() map[string]float64 {
+		spent := map[string]float64{}
+		for name, pid := range processes {
+			spent[name] = read(pid) - before[name]
+		}
+		return spent
+	}
+}
+
+func (r *process) measure() usage {
+	defer r.expect(0)
+	return r.watch()
+}
+
+// watch reads the peak from /proc, since the figure that comes with the exit status includes the parent's.
+func (r *process) watch() (u usage) {
 	began := time.Now()
 	for ended := false; !ended; {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.cmd.Process.Pid))
@@ -32,7 +70,6 @@ func (r *process) measure() (u usage) {
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
-	r.expect(0)
 	u.wall, u.cpu = time.Since(began), r.cmd.ProcessState.UserTime()+r.cmd.ProcessState.SystemTime()
 	return u
 }

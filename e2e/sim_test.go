@@ -46,6 +46,10 @@ func simulateOn(t testing.TB, nodes int, installer sim.Installer) simulated {
 	must(t, err)
 	cluster, err := sim.Start(t.Context(), programs, nodes, installer)
 	must(t, err)
+	return pointAt(t, cluster)
+}
+
+func pointAt(t testing.TB, cluster *sim.Cluster) simulated {
 	s := simulated{Cluster: cluster}
 	t.Cleanup(func() {
 		for _, violation := range cluster.Violations() {
@@ -53,6 +57,7 @@ func simulateOn(t testing.TB, nodes int, installer sim.Installer) simulated {
 		}
 		must(t, cluster.Close())
 	})
+	var err error
 	s.proxy, err = proxy.Start(cluster.Config, cluster.Observe)
 	must(t, err)
 	t.Cleanup(func() {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -131,7 +132,8 @@ func (c *ControlPlane) launch(program string, extra []string, flags ...string) (
 	if !ok {
 		return nil, fmt.Errorf("the options name no %s program", program)
 	}
-	argv := slices.Concat([]string{path}, flags, extra)
+	// Cores are scarce here, and memory is not.
+	argv := slices.Concat([]string{"env", "GOGC=400", "GOMEMLIMIT=7GiB", path}, flags, extra)
 	if c.options.hub != nil {
 		argv = c.options.hub.wrap(argv...)
 	}
@@ -141,6 +143,15 @@ func (c *ControlPlane) launch(program string, extra []string, flags ...string) (
 	}
 	c.daemons = append(c.daemons, d)
 	return d, nil
+}
+
+// Processes returns the id of each program's process.
+func (c *ControlPlane) Processes() map[string]int {
+	ids := map[string]int{}
+	for _, d := range c.daemons {
+		ids[strings.TrimSuffix(filepath.Base(d.log), ".log")] = d.process.Pid
+	}
+	return ids
 }
 
 func (c *ControlPlane) file(name string) string { return filepath.Join(c.Dir, name) }

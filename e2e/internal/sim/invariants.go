@@ -70,9 +70,9 @@ func (c *Cluster) Observe(request proxy.Request) {
 // watchInvariants judges every state that the nodes and pods pass through. Each handler keeps its own
 // picture, since the informer's store runs ahead of the events.
 func (c *Cluster) watchInvariants(ctx context.Context) error {
-	nodes := coreinformers.NewNodeInformer(c.Client, 0, nil)
+	c.nodes = coreinformers.NewNodeInformer(c.Client, 0, nil)
 	cordoned := map[string]bool{}
-	_, nodeErr := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	_, nodeErr := c.nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		UpdateFunc: func(before, after any) { c.judgeNode(ctx, before.(*corev1.Node), after.(*corev1.Node), cordoned) },
 		DeleteFunc: func(node any) {
 			name, _ := cache.DeletionHandlingObjectToName(node)
@@ -87,8 +87,8 @@ func (c *Cluster) watchInvariants(ctx context.Context) error {
 			c.judgePod(pod, serving)
 		}
 	})
-	c.running.Go(func() { nodes.RunWithContext(ctx) })
-	if !cache.WaitForCacheSync(ctx.Done(), nodes.HasSynced, c.pods.HasSynced) {
+	c.running.Go(func() { c.nodes.RunWithContext(ctx) })
+	if !cache.WaitForCacheSync(ctx.Done(), c.nodes.HasSynced, c.pods.HasSynced) {
 		return ctx.Err()
 	}
 	return errors.Join(nodeErr, podErr)

@@ -37,7 +37,7 @@ func (c *Cluster) runKubelets(ctx context.Context) error {
 	c.pods = coreinformers.NewPodInformer(c.Client, "", 0, cache.Indexers{byAddress: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Status.PodIP}, nil }})
 	note := func(object any) {
 		pod := object.(*corev1.Pod)
-		if atRest := pods.Ready(pod) && pod.Status.Reason != restarting; pod.Spec.NodeName != "" && !atRest {
+		if atRest := pods.Ready(pod) && pod.Status.Reason != restarting; pod.Spec.NodeName != "" && !atRest && pod.Labels[crowdLabel] == "" {
 			queue.AddAfter(cache.MetaObjectToName(pod), c.untilStarted(pod))
 		}
 	}
@@ -127,12 +127,16 @@ func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod, host Host) erro
 	if err != nil {
 		return err
 	}
-	return c.setStatus(ctx, pod, corev1.PodStatus{
+	return c.setStatus(ctx, pod, running(pod, address, ready))
+}
+
+func running(pod *corev1.Pod, address string, ready corev1.ConditionStatus) corev1.PodStatus {
+	return corev1.PodStatus{
 		Phase: corev1.PodRunning, PodIP: address, PodIPs: []corev1.PodIP{{IP: address}},
 		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}},
 		ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name,
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}}},
-	})
+	}
 }
 
 func (c *Cluster) setStatus(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {

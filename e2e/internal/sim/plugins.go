@@ -71,46 +71,59 @@ func (c *Cluster) connect(ctx context.Context, pod *corev1.Pod, host Host) (stri
 	if host.Switch && !host.Cilium || !host.Switch && !host.Calico {
 		return "", errNotYet
 	}
+	address, number := c.allocate(host)
+	if host.Switch {
+		return address, c.writeEndpoint(ctx, pod, address, number)
+	}
+	patch := fmt.Sprintf(`{"metadata": {"annotations": {"cni.projectcalico.org/podIP": "%[1]s/32", "cni.projectcalico.org/podIPs": "%[1]s/32"}}}`, address)
+	patched, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	if err == nil && patched.UID == pod.UID {
+		*pod = *patched
+	}
+	return address, err
+}
+
+// allocate returns an address that no pod has had, and its place in its network.
+func (c *Cluster) allocate(host Host) (address string, number int) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	network := CalicoNet
 	if host.Switch {
 		network = c.ciliumNet
 	}
 	c.addresses[network]++
-	number := c.addresses[network]
-	c.mu.Unlock()
-	suffix := fmt.Sprintf("%d.%d", number/250, number%250+1)
-	if host.Switch {
-		return network + suffix, c.writeEndpoint(ctx, pod, network+suffix, number)
-	}
-	patch := fmt.Sprintf(`{"metadata": {"annotations": {"cni.projectcalico.org/podIP": "%[1]s/32", "cni.projectcalico.org/podIPs": "%[1]s/32"}}}`, CalicoNet+suffix)
-	patched, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	if err == nil && patched.UID == pod.UID {
-		*pod = *patched
-	}
-	return CalicoNet + suffix, err
+	number = c.addresses[network]
+	return fmt.Sprintf("%s%d.%d", network, number/250, number%250+1), number
 }
 
 // writeEndpoint does as Cilium's agent: it takes over any endpoint of the pod's name, and leaves its
 // labels and its owner as they are.
 func (c *Cluster) writeEndpoint(ctx context.Context, pod *corev1.Pod, address string, number int) error {
-	status := map[string]any{
+	client := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace)
+	endpoint, err := client.Get(ctx, pod.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return c.createEndpoint(ctx, pod, address, number)
+	} else if err == nil {
+		endpoint.Object["status"] = endpointStatus(pod, address, number)
+		_, err = client.Update(ctx, endpoint, metav1.UpdateOptions{FieldManager: "cilium-agent"})
+	}
+	return err
+}
+
+func (c *Cluster) createEndpoint(ctx context.Context, pod *corev1.Pod, address string, number int) error {
+	endpoint := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "cilium.io/v2", "kind": "CiliumEndpoint", "status": endpointStatus(pod, address, number)}}
+	endpoint.SetName(pod.Name)
+	endpoint.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}})
+	_, err := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace).Create(ctx, endpoint, metav1.CreateOptions{FieldManager: "cilium-agent"})
+	return err
+}
+
+func endpointStatus(pod *corev1.Pod, address string, number int) map[string]any {
+	return map[string]any{
 		"id":         int64(number),
 		"identity":   map[string]any{"id": int64(1000 + number), "labels": identityOf(pod)},
 		"networking": map[string]any{"addressing": []any{map[string]any{"ipv4": address}}},
 	}
-	client := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace)
-	endpoint, err := client.Get(ctx, pod.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		endpoint = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "cilium.io/v2", "kind": "CiliumEndpoint", "status": status}}
-		endpoint.SetName(pod.Name)
-		endpoint.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}})
-		_, err = client.Create(ctx, endpoint, metav1.CreateOptions{FieldManager: "cilium-agent"})
-	} else if err == nil {
-		endpoint.Object["status"] = status
-		_, err = client.Update(ctx, endpoint, metav1.UpdateOptions{FieldManager: "cilium-agent"})
-	}
-	return err
 }
 
 // identityOf is right for probes, whose identity is the only one that migrate compares with its own.

@@ -42,10 +42,11 @@ type Cluster struct {
 	// Chart is the directory of the stand-in for Cilium's chart.
 	Chart string
 
+	life    context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	pods cache.SharedIndexInformer
+	pods, nodes cache.SharedIndexInformer
 
 	installer  Installer
 	installing sync.Mutex
@@ -68,7 +69,12 @@ type Cluster struct {
 
 // Start returns a cluster of that many nodes, once Calico and the workloads are Ready.
 func Start(ctx context.Context, programs lab.Binaries, nodes int, installer Installer) (*Cluster, error) {
+	return start(ctx, programs, nodes, installer, "--controllers=*")
+}
+
+func start(ctx context.Context, programs lab.Binaries, nodes int, installer Installer, controllers string) (*Cluster, error) {
 	plane, err := lab.StartControlPlane(ctx, lab.ControlPlaneOptions{Programs: programs, EtcdFlags: []string{"--quota-backend-bytes=8589934592"}, ControllerManagerFlags: []string{
+		controllers,
 		// Simulated nodes send no heartbeats, and a test says when one is down.
 		"--node-monitor-grace-period=1h", "--node-startup-grace-period=1h", "--allocate-node-cidrs=false",
 	}})
@@ -78,9 +84,8 @@ func Start(ctx context.Context, programs lab.Binaries, nodes int, installer Inst
 	c := &Cluster{ControlPlane: plane, Dynamic: dynamic.NewForConfigOrDie(plane.Config), hosts: map[string]*Host{}, window: 1, installer: installer,
 		addresses: map[string]int{}, startTime: briefStart, starting: map[types.UID]time.Time{}, floors: map[string]int{"web": 2}, ended: map[string]int{},
 		Chart: filepath.Join(plane.Dir, "chart")}
-	var life context.Context
-	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if err := c.populate(ctx, life, nodes); err != nil {
+	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	if err := c.populate(ctx, c.life, nodes); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
