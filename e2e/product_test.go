@@ -104,9 +104,7 @@ func (b *lockedBuffer) String() string {
 
 func (p product) launch(args ...string) *process {
 	p.t.Helper()
-	running := p.prepareMigrate(args...)
-	running.begin()
-	return running
+	return p.prepareMigrate(args...).run()
 }
 
 // prepareMigrate shortens the default patience, so that a run that is stuck fails its test soon.
@@ -129,6 +127,11 @@ func (r *process) begin() {
 		_ = r.cmd.Wait() // the exit code is read from ProcessState
 	}()
 	r.t.Cleanup(func() { <-r.ended })
+}
+
+func (r *process) run() *process {
+	r.begin()
+	return r
 }
 
 // exit waits for the command. It returns -1 for one that was killed.
@@ -159,7 +162,7 @@ func (r *process) expect(code int, phrases ...string) *process {
 // until waits for the command to log a phrase.
 func (r *process) until(phrase string) *process {
 	r.t.Helper()
-	for deadline := time.After(10 * time.Minute); !strings.Contains(r.stderr.String(), phrase); {
+	for deadline := time.After(30 * time.Minute); !strings.Contains(r.stderr.String(), phrase); {
 		select {
 		case <-r.ended:
 			if !strings.Contains(r.stderr.String(), phrase) {

@@ -42,7 +42,7 @@ func (p point) String() string {
 
 var (
 	stepInRecord = regexp.MustCompile(`\\"step\\":\\"([\w-]+)\\"`)
-	forStatus    = regexp.MustCompile(`"(waiting|pace)":"`)
+	forStatus    = regexp.MustCompile(`"(waiting|pace|active)":"`)
 	stateInPatch = regexp.MustCompile(`"cni-migrate/state":"([\w-]+)"`)
 )
 
@@ -57,7 +57,7 @@ func newTracer(command string) *tracer {
 }
 
 func (t *tracer) trace(r proxy.Request) (point, bool) {
-	// How often the Lease is renewed, and status is told of a wait or the pace, depends only on the clock.
+	// How often the Lease is renewed, and status is told of a wait, the pace or the nodes under way, depends only on the clock.
 	if !r.Mutates() || r.Resource == "leases" && r.Method == http.MethodPut || r.Name == "cni-migrate" && forStatus.Match(r.Body) {
 		return point{}, false
 	}

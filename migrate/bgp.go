@@ -146,17 +146,17 @@ func (m *move) handOver(ctx context.Context) error {
 	// One node at a time, so that the others go on announcing the Services.
 	m.speaking.Lock()
 	defer m.speaking.Unlock()
-	node := m.Cluster.Node(m.node)
+	node := m.Cluster.Node(m.name)
 	if node == nil {
 		return host.ErrNodeGone
 	}
-	leaving, arriving, t := m.source.BGP, m.target.BGP, m.track(node)
+	leaving, arriving := m.source.BGP, m.target.BGP
 	if m.back {
 		leaving, arriving = arriving, leaving
 	}
 	peers := m.sessions.PeersOf(node)
 	if !m.speaks(m.arriving.Plugin, node) {
-		if err := t.patch(ctx, nodeSwitching, speaker(bgp.Nobody)); err != nil {
+		if err := m.patch(ctx, nodeSwitching, speaker(bgp.Nobody)); err != nil {
 			return err
 		}
 		err := leaving.AwaitDown(ctx, node, peers)
@@ -165,7 +165,7 @@ func (m *move) handOver(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := t.patch(ctx, nodeSwitching, speaker(m.arriving.Plugin)); err != nil {
+	if err := m.patch(ctx, nodeSwitching, speaker(m.arriving.Plugin)); err != nil {
 		return err
 	}
 	return arriving.AwaitUp(ctx, node, bgp.Expected(peers, m.Plan.Waivers))

@@ -71,7 +71,7 @@ func (p path) describe() (procedure manual.Procedure, err error) {
 		Cleanup:  lines(r.cleanupTable()),
 		Rollback: lines(r.rollbackTable(func(string) bool { return true })),
 	}
-	for _, step := range (&move{run: r}).table() {
+	for _, step := range (&move{tracked: tracked{run: r}}).table() {
 		procedure.PerNode = append(procedure.PerNode, manual.Step{Name: step.name, Summary: step.summary})
 	}
 	if procedure.RunDiagram, err = fsm.VisualizeForMermaidWithGraphType(newMachine(runEvents(), string(state.NotStarted)).FSM, fsm.FlowChart); err != nil {

@@ -30,6 +30,8 @@ type Engine struct {
 	LeaseDuration time.Duration
 	// Confirm shows what is about to happen, and returns an error unless the user agrees.
 	Confirm func(Proposal) error
+	// Driving, if set, is called once a command has begun to change the cluster, and what it returns as that ends.
+	Driving func(context.Context, *Engine) (stop func())
 }
 
 // Pace is what a user may say anew to each command that moves pods.
@@ -42,6 +44,8 @@ type Pace struct {
 	Window plan.Window
 	Zones  plan.Zones
 	Soak   *time.Duration
+	// Gate, if set, must pass after each node that moves forward, or the run pauses.
+	Gate func(ctx context.Context, node string) error
 	// Waivers are added to the plan's.
 	Waivers plan.Waivers
 	// BridgeImage, if set, runs the bridge in the cluster from now on.
@@ -64,6 +68,7 @@ func (p Pace) amend(stored *plan.Plan) {
 	stored.Waivers = stored.Waivers.With(p.Waivers)
 	stored.Window, stored.Zones = cmp.Or(p.Window, stored.Window), cmp.Or(p.Zones, stored.Zones)
 	stored.BridgeImage = cmp.Or(p.BridgeImage, stored.BridgeImage)
+	stored.Gated = stored.Gated || p.Gate != nil
 	if p.Soak != nil {
 		stored.Soak = *p.Soak
 	}

@@ -61,9 +61,9 @@ func (d *draft) forecast() ([]string, *Estimate) {
 		return nil, nil
 	}
 	restart, batch := restartTime(inv.Pods), kube.BatchSize(len(inv.Nodes))
-	waves := time.Duration((len(forecast.Order)-1+queue.Window-1)/queue.Window + 1)
+	count := waves(len(forecast.Order)-1, queue.Window)
 	total := preparing + time.Duration((len(inv.Nodes)+batch-1)/batch)*batchWork +
-		time.Duration(forecast.Rounds)*restart + waves*nodeWork + (waves-1)*d.Plan.Soak
+		time.Duration(forecast.Rounds)*restart + count*nodeWork + (count-1)*d.Plan.Soak
 	return forecast.Order, &Estimate{Seconds: int(total.Seconds()), RestartSeconds: int(restart.Seconds()), MaxUnavailable: queue.Window, Budget: forecast.Budget}
 }
 

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/kube"
 )
 
@@ -78,6 +79,10 @@ func (r *run) export(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
+	kinds := map[string]int{}
+	for _, object := range objects {
+		kinds[object.GetKind()]++
+	}
 	for _, node := range r.Cluster.Nodes() {
 		stub := &unstructured.Unstructured{}
 		stub.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "Node"})
@@ -101,6 +106,7 @@ func (r *run) export(ctx context.Context, path string) error {
 	if err := writeDurably(path, text.Bytes()); err != nil {
 		return fault.Usage("cannot save what cleanup deletes: %w; pass another --export FILE", err)
 	}
+	r.remember(ctx, journal.Entry{Event: journal.Exported, Deletes: kinds})
 	zerolog.Ctx(ctx).Info().Str("step", "export").Msgf("Saved %d objects to %s", len(objects), path)
 	return nil
 }

@@ -9,12 +9,12 @@ import (
 
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/bgp"
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/drain"
 	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
@@ -27,15 +27,15 @@ var errNodeDown = errors.New("the node went down")
 
 // move takes one node from one network to the other.
 type move struct {
-	*run
-	node string
-	uid  types.UID
+	tracked
 	back bool
 	// arriving is the network that the node goes to.
 	arriving plan.Network
 	drainer  *drain.Drainer
 	// sessions are the cluster's with routers, as they were when the node was taken.
 	sessions bgp.Setup
+	// ahead verifies with a probe that was started during the drain, or is nil.
+	ahead func(context.Context, ...plan.Network) ([]probe.Result, error)
 	// verdict is that of a verification which has begun, or nil.
 	verdict chan error
 }
@@ -58,7 +58,7 @@ func (m *move) table() []nodeStep {
 		[]nodeStep{{name: "cordon", state: nodeDraining, edits: []edit{cordon},
 			summary: "Cordon the node, unless someone else has"}},
 		m.providerSteps(providers.Drain),
-		[]nodeStep{{name: "drain", do: func(ctx context.Context) error { return m.drainer.Away(ctx) },
+		[]nodeStep{{name: "drain", do: m.drain,
 			summary: "Evict the pods that hold an old address and can start elsewhere, within their budgets"}},
 		m.providerSteps(providers.Relabel),
 		[]nodeStep{
@@ -85,7 +85,7 @@ func (m *move) providerSteps(before providers.NodeStage) []nodeStep {
 	for _, step := range slices.Concat(m.source.PerNode, m.target.PerNode) {
 		if step.Before == before && step.Back == m.back {
 			steps = append(steps, nodeStep{name: step.Name, summary: step.Summary, do: func(ctx context.Context) error {
-				if node := m.Cluster.Node(m.node); node != nil {
+				if node := m.Cluster.Node(m.name); node != nil {
 					return step.Do(ctx, node)
 				}
 				return host.ErrNodeGone
@@ -109,23 +109,29 @@ func (r *run) holdsPods(node *corev1.Node, network plan.Network) bool {
 	return slices.ContainsFunc(r.Cluster.PodsOn(node.Name), func(pod *corev1.Pod) bool { return r.mustLeave(network, pod) })
 }
 
-// moveNode always starts from the top of the table: each step looks at what is there.
-func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool) error {
+// moveNode always starts from the top of the table: each step looks at what is there. The last steps follow the table's.
+func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool, last ...nodeStep) error {
 	log := zerolog.Ctx(ctx).With().Str("node", node.Name).Logger()
-	ctx = log.WithContext(ctx)
-	m, end := &move{run: r, node: node.Name, uid: node.UID, arriving: r.Plan.To, drainer: r.drainer(node.Name, r.Plan.From)}, nodeMigrated
+	ctx = kube.Listening(log.WithContext(ctx), func(pending string) { r.board.wait(node.Name, pending) })
+	arriving, leaving, end, reasons := r.Plan.To, r.Plan.From, nodeMigrated, [2]string{"NetworkMigrating", "NetworkMigrated"}
 	if back {
-		m, end = &move{run: r, node: node.Name, uid: node.UID, back: true, arriving: r.Plan.From, drainer: r.drainer(node.Name, r.Plan.To)}, nodeRolledBack
+		arriving, leaving, end, reasons = leaving, arriving, nodeRolledBack, [2]string{"NetworkRollingBack", "NetworkRolledBack"}
 	}
-	t := r.track(node)
-	if t.states.Can("fail") {
-		t.states.SetState(nodeFailed) // whoever left it there did not get to say so
+	m := &move{tracked: r.track(node), back: back, arriving: arriving, drainer: r.drainer(node.Name, leaving)}
+	if m.states.Can("fail") {
+		m.states.SetState(nodeFailed) // whoever left it there did not get to say so
 	}
+	event := func(kind, reason, message string) {
+		r.tellStatus(ctx, func(ctx context.Context) error { return r.Cluster.NodeEvent(ctx, node, kind, reason, message) })
+	}
+	event(corev1.EventTypeNormal, reasons[0], "Moving the node's pods from "+leaving.Plugin+" to "+arriving.Plugin)
 	began := time.Now()
-	failed, err := m.perform(ctx, node, t)
+	failed, err := m.perform(ctx, node, last)
 	if err == nil {
-		if err = t.become(ctx, end); err == nil {
-			log.Info().Msgf("%s in %s", end, time.Since(began).Round(100*time.Millisecond))
+		if err = m.become(ctx, end); err == nil {
+			took := time.Since(began).Round(100 * time.Millisecond)
+			log.Info().Float64("seconds", took.Seconds()).Msgf("%s in %s", end, took)
+			event(corev1.EventTypeNormal, reasons[1], fmt.Sprintf("The node's pods are on %s, after %s", arriving.Plugin, took))
 			return nil
 		}
 	}
@@ -133,7 +139,8 @@ func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool) error 
 		return err
 	}
 	err = fmt.Errorf("%s %s: %w", failed.name, node.Name, err)
-	if markErr := t.become(ctx, nodeFailed); markErr != nil {
+	event(corev1.EventTypeWarning, "NetworkMoveFailed", err.Error())
+	if markErr := m.become(ctx, nodeFailed); markErr != nil {
 		log.Debug().Err(markErr).Msg("could not mark the node as failed")
 	}
 	if !failed.proves || back || r.Plan.OnFailure != plan.RollbackNode {
@@ -148,7 +155,7 @@ func (r *run) moveNode(ctx context.Context, node *corev1.Node, back bool) error 
 	return fmt.Errorf("%s; the node was rolled back", err.Error())
 }
 
-func (m *move) perform(ctx context.Context, node *corev1.Node, t tracked) (failed nodeStep, err error) {
+func (m *move) perform(ctx context.Context, node *corev1.Node, last []nodeStep) (failed nodeStep, err error) {
 	lost := func() error {
 		switch now := m.Cluster.Node(node.Name); {
 		case now == nil || now.UID != node.UID:
@@ -160,10 +167,11 @@ func (m *move) perform(ctx context.Context, node *corev1.Node, t tracked) (faile
 	}
 	ctx, cancel := m.Cluster.Unless(ctx, func() bool { return lost() != nil }, errNodeDown, kube.OnNode(node.Name))
 	defer cancel()
-	for _, step := range m.table() {
+	for _, step := range append(m.table(), last...) {
+		m.board.enter(m.name, step.name)
 		zerolog.Ctx(ctx).Info().Msg(step.name)
 		if step.state != "" {
-			err = persist(ctx, func(ctx context.Context) error { return t.become(ctx, step.state, step.edits...) })
+			err = persist(ctx, func(ctx context.Context) error { return m.become(ctx, step.state, step.edits...) })
 		}
 		if err == nil && step.do != nil {
 			err = persist(ctx, step.do)
@@ -196,8 +204,12 @@ func (m *move) recheck(ctx context.Context) error {
 	return m.refresh(ctx)
 }
 
-func (m *move) awaitSwitch(ctx context.Context) error {
-	return m.AwaitHelper(ctx, m.record.Default, m.node, m.uid)
+// drain starts the probe meanwhile, if the node gives new pods their network already.
+func (m *move) drain(ctx context.Context) error {
+	if node := m.Cluster.Node(m.name); m.ahead == nil && !m.Plan.BGP && node != nil && host.Wanted(node, m.record.Default) == m.arriving.Plugin {
+		m.ahead = m.prober.Ahead(kube.Listening(ctx, func(string) {}), m.name, m.arriving)
+	}
+	return m.drainer.Away(ctx)
 }
 
 // recreate lets the verification begin, since the node's network is by now as it will stay.
@@ -229,14 +241,22 @@ func (m *move) prove(ctx context.Context) error {
 	if m.back {
 		peers = peers[:1]
 	}
-	results, err := m.prober.VerifyNode(ctx, m.node, m.arriving, peers...)
+	var results []probe.Result
+	var err error
+	if m.ahead == nil {
+		results, err = m.prober.VerifyNode(ctx, m.name, m.arriving, peers...)
+	} else {
+		results, err = m.ahead(ctx, peers...)
+		m.ahead = nil
+	}
 	if err != nil {
 		return err
 	}
-	return m.judge(ctx, m.node, results)
+	return m.judge(ctx, m.name, results)
 }
 
 func (r *run) judge(ctx context.Context, node string, results []probe.Result) error {
+	r.remember(ctx, journal.Entry{Node: node, Event: journal.Verified, Paths: results})
 	err := probe.Judge(results)
 	switch {
 	case err == nil:

@@ -40,6 +40,9 @@ func (e *Engine) Resume(ctx context.Context, pace Pace) error {
 			}
 			return nil
 		}
+		if r.Plan.Gated && pace.Gate == nil && record.Goal == state.Migrated && len(record.Returning) == 0 {
+			return fault.Usage("this run has a gate, which is never stored; repeat the command with --gate COMMAND, or with --gate true to go on unchecked")
+		}
 		return r.drive(ctx, snapshot)
 	})
 }

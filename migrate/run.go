@@ -29,6 +29,7 @@ var errPaused = errors.New("paused")
 type run struct {
 	path
 	Store  *state.Store
+	engine *Engine
 	record *state.Record
 	phases machine
 	prober probe.Prober
@@ -40,6 +41,7 @@ type run struct {
 
 	pace      Pace
 	moved     int
+	board     board
 	ledger    drain.Ledger
 	refresher refresher
 	bridge    localBridge
@@ -65,7 +67,7 @@ func (e *Engine) newRun(record *state.Record, pace Pace) (*run, error) {
 	}
 	path.Package = func(ctx context.Context) ([]byte, error) { return e.Store.Package(ctx, record) }
 	pace.amend(&record.Plan)
-	return &run{Store: e.Store, path: path, record: record, pace: pace,
+	return &run{Store: e.Store, engine: e, path: path, record: record, pace: pace,
 		fresh:  record.Phase == state.NotStarted,
 		phases: newMachine(runEvents(), string(record.Phase)), prober: probe.NewVerifier(path.Hosts, func() bool { return record.DNSBarred })}, nil
 }
@@ -76,6 +78,9 @@ func (r *run) begun(step string) bool { return r.record.Steps[step] != "" }
 func (r *run) drive(ctx context.Context, snapshot state.Snapshot) error {
 	r.runner = ownPod(r.Cluster.Pods())
 	r.Cluster.OnWait = r.publishWait
+	if r.engine.Driving != nil {
+		defer r.engine.Driving(ctx, r.engine)()
+	}
 	ctx, r.carrier.abort = context.WithCancelCause(ctx)
 	defer r.carrier.abort(nil)
 	defer r.bridge.stop()

@@ -11,6 +11,7 @@ import (
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/internal/policy"
 	"example.com/cni-migrate/state"
@@ -47,7 +48,8 @@ func (e *Engine) Start(ctx context.Context, request Request) error {
 		if err := mayStart(snapshot.Record, request); err != nil {
 			return err
 		}
-		if err := e.reconsider(ctx, d, shown); err != nil {
+		final, err := e.reconsider(ctx, d, shown)
+		if err != nil {
 			return err
 		}
 		d.inventory, d.policies = nil, policy.Translation{}
@@ -59,6 +61,7 @@ func (e *Engine) Start(ctx context.Context, request Request) error {
 		if err := r.open(ctx, d.loaded); err != nil {
 			return fmt.Errorf("record the run: %w; then repeat the command", err)
 		}
+		r.remember(ctx, journal.Entry{Event: journal.Checked, Findings: abridged(final.Findings)})
 		return r.drive(ctx, state.Snapshot{Record: r.record})
 	})
 }
@@ -116,19 +119,19 @@ func (d *draft) inspect(ctx context.Context) error {
 }
 
 // reconsider asks again if what the nodes tell changes what the user agreed to.
-func (e *Engine) reconsider(ctx context.Context, d *draft, shown Proposal) error {
+func (e *Engine) reconsider(ctx context.Context, d *draft, shown Proposal) (Proposal, error) {
 	if err := d.inspect(ctx); err != nil {
-		return err
+		return shown, err
 	}
 	d.inventory.Pods = slices.DeleteFunc(e.Cluster.Pods(), pods.Ours)
 	final, err := d.acceptable()
 	if err != nil {
-		return err
+		return final, err
 	}
 	sameCheck := func(a, b check.Finding) bool { return a.Check == b.Check }
 	if final.To == shown.To && slices.Equal(final.PodCIDRs, shown.PodCIDRs) && slices.EqualFunc(final.Findings, shown.Findings, sameCheck) {
-		return nil
+		return final, nil
 	}
 	zerolog.Ctx(ctx).Warn().Msg("what the nodes reported has changed the plan")
-	return e.Confirm(final)
+	return final, e.Confirm(final)
 }

@@ -22,8 +22,10 @@ type Status struct {
 	Step       string `json:"step,omitempty"`
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Pace is set once a walk that is under way has moved a node.
-	Pace  *state.Pace `json:"pace,omitempty"`
-	Error string      `json:"error,omitempty"`
+	Pace *state.Pace `json:"pace,omitempty"`
+	// Active are some of the nodes under way: those that began first.
+	Active []state.Activity `json:"active,omitempty"`
+	Error  string           `json:"error,omitempty"`
 	// ActionNeeded is what the user must do before the run can go on.
 	ActionNeeded *state.Action `json:"actionNeeded,omitempty"`
 	// Runner holds the Lease. It is empty if no command is at work.
@@ -55,6 +57,55 @@ func (e *Engine) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	return e.status(ctx, snapshot, nodes)
+}
+
+// WatchStatus shows the status each second while a runner is at work, and once more after. The nodes come from a watch.
+func (e *Engine) WatchStatus(ctx context.Context, show func(Status)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	nodes, err := e.Cluster.WatchNodes(ctx)
+	if err != nil {
+		return err
+	}
+	// A runner that dies changes nothing: only the clock tells that its Lease has run out.
+	for ticks := time.Tick(time.Second); ; {
+		snapshot, err := state.LoadCluster(ctx, e.Cluster)
+		if err != nil {
+			return err
+		}
+		status, err := e.status(ctx, snapshot, nodes())
+		if err == nil && status.Runner == "" {
+			status, err = e.Status(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if show(status); status.Runner == "" {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-ticks:
+		}
+	}
+}
+
+// Tally counts the nodes that are where the run is heading, and those under way.
+func (s Status) Tally() (done, busy int) {
+	for _, node := range s.Nodes {
+		switch {
+		case slices.Contains(underWay, node.State):
+			busy++
+		case s.Phase == state.RollingBack && (node.State == nodeRolledBack || node.State == nodePending), s.Phase != state.RollingBack && node.State == nodeMigrated:
+			done++
+		}
+	}
+	return done, busy
+}
+
+func (e *Engine) status(ctx context.Context, snapshot state.Snapshot, nodes []*corev1.Node) (Status, error) {
 	runner, err := e.runnerLease().Holder(ctx)
 	if err != nil {
 		return Status{}, err
@@ -75,7 +126,7 @@ func statusOf(snapshot state.Snapshot, nodes []*corev1.Node, runner string, brid
 		status.Next = nextCommand(record, runner != "")
 	}
 	if runner != "" {
-		status.WaitingFor, status.Pace = snapshot.Waiting, snapshot.Pace
+		status.WaitingFor, status.Pace, status.Active = snapshot.Waiting, snapshot.Pace, snapshot.Active
 	}
 	startsOldPods := false
 	for _, node := range nodes {

@@ -17,7 +17,6 @@ import (
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/internal/schedule"
-	"example.com/cni-migrate/state"
 )
 
 // visits is how often one command takes a node before it concludes that the node will not stay done.
@@ -31,7 +30,10 @@ type walker struct {
 	queue *schedule.Queue
 	// unsurveyed counts the nodes that may still finish before the cluster is surveyed again, since nodes come and go.
 	unsurveyed int
-	taken      map[types.UID]int
+	// nodes is how many the last survey found, and told whether its obstacles have been logged.
+	nodes int
+	told  bool
+	taken map[types.UID]int
 	// passed are the nodes that the user was told are being gone round.
 	passed   sets.Set[string]
 	outcomes chan outcome
@@ -50,6 +52,7 @@ type outcome struct {
 func (w *walker) walk(ctx context.Context) error {
 	var stop error
 	w.began = time.Now()
+	defer w.broadcast(ctx)()
 	for {
 		if stop == nil {
 			stop = w.launch(ctx)
@@ -71,17 +74,16 @@ func (w *walker) walk(ctx context.Context) error {
 
 // survey reads every pod, so a large cluster gets it once for each batch of nodes, and not for each node.
 func (w *walker) survey() {
-	nodes := len(w.Cluster.Nodes())
-	w.queue.Rules, w.unsurveyed = w.rules(nodes), kube.BatchSize(nodes)
+	w.nodes = len(w.Cluster.Nodes())
+	w.queue.Rules, w.unsurveyed, w.told = w.rules(w.nodes), kube.BatchSize(w.nodes), false
 	w.queue.Survey(w.Cluster, w.work)
 }
 
 func (w *walker) cordoned() (names []string) {
-	for _, node := range w.Cluster.Nodes() {
-		if ourCordon(node) {
-			names = append(names, node.Name)
-		}
+	for _, node := range w.Cluster.NodesWhere(ourCordon) {
+		names = append(names, node.Name)
 	}
+	slices.Sort(names)
 	return names
 }
 
@@ -123,17 +125,14 @@ func (w *walker) launch(ctx context.Context) error {
 		if w.taken[node.UID]++; w.taken[node.UID] > visits {
 			return fmt.Errorf("node %s was taken %d times and does not stay done; look at its kubelet and its CNI directory", node.Name, visits)
 		}
-		zerolog.Ctx(ctx).Info().Str("node", node.Name).Msgf("%d of %d nodes to go", len(w.queue.Waiting()), len(w.Cluster.Nodes()))
+		zerolog.Ctx(ctx).Info().Str("node", node.Name).Msgf("%d of %d nodes to go", len(w.queue.Waiting()), w.nodes)
 		w.queue.Start(next)
 		w.tellOfObstacles(ctx)
 		// Soaking is for the sake of the nodes that follow.
 		soak := len(w.queue.Waiting()) > 0 && !w.back && w.moved+w.queue.Active() != w.pace.StopAfter
 		go func() {
 			began := time.Now()
-			err := w.moveNode(ctx, node, w.back)
-			if err == nil && soak {
-				err = w.soak(ctx, node.Name)
-			}
+			err := w.take(ctx, node, soak)
 			w.outcomes <- outcome{node.Name, time.Since(began), err}
 		}()
 	}
@@ -141,29 +140,16 @@ func (w *walker) launch(ctx context.Context) error {
 }
 
 func (w *walker) tellOfObstacles(ctx context.Context) {
+	if w.told {
+		return
+	}
+	w.told = true
 	for _, node := range w.queue.Waiting() {
 		if budget := node.Obstacle(); budget != "" && !w.passed.Has(node.Name) {
 			w.passed.Insert(node.Name)
 			zerolog.Ctx(ctx).Warn().Str("node", node.Name).Msgf("going round this node for now: budget %s allows no disruption", budget)
 		}
 	}
-}
-
-// soak keeps the node's place in the window for the time that the user asked for, or until the run is to pause.
-func (w *walker) soak(ctx context.Context, node string) error {
-	if w.Plan.Soak == 0 {
-		return nil
-	}
-	soaking, cancel := context.WithTimeout(ctx, w.Plan.Soak)
-	defer cancel()
-	end, _ := soaking.Deadline()
-	err := w.Store.AwaitPause(soaking, w.record, func() string {
-		return fmt.Sprintf("the soak after %s to end in %s", node, time.Until(end).Round(time.Second))
-	})
-	if soaking.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
 }
 
 func (w *walker) collect(ctx context.Context) error {
@@ -179,37 +165,6 @@ func (w *walker) collect(ctx context.Context) error {
 	}
 	return done.err
 }
-
-// publish tells status how the walk is getting on.
-func (w *walker) publish(ctx context.Context) {
-	if w.done == 0 || w.queue.Window > 1 && time.Since(w.published) < publishEvery {
-		return
-	}
-	w.published = time.Now()
-	waiting := w.queue.Waiting()
-	pace := paceOf(len(waiting), w.queue.Active(), w.done, w.spent, time.Since(w.began))
-	var passed []string
-	for _, node := range waiting {
-		if node.Down {
-			passed = append(passed, node.Name+" (not Ready)")
-		} else if budget := node.Obstacle(); budget != "" {
-			passed = append(passed, node.Name+" (budget "+budget+")")
-		}
-	}
-	pace.GoingRound = kube.Some(passed)
-	w.tellStatus(ctx, func(ctx context.Context) error { return w.Store.SetPace(ctx, pace) })
-}
-
-// paceOf goes by the mean time of the nodes that are done. Few are under way at the end of a zone, so their mean number counts if it is higher.
-func paceOf(waiting, active, done int, spent, elapsed time.Duration) state.Pace {
-	each, together := spent/time.Duration(done), max(active, int(spent/elapsed))
-	waves := (waiting+together-1)/together + 1
-	return state.Pace{NodesLeft: waiting + active, NodesPerHour: float64(together) / each.Hours(),
-		EndsAt: time.Now().Add(time.Duration(waves) * each).UTC().Truncate(time.Second)}
-}
-
-// publishEvery bounds the writes for status while many nodes move.
-const publishEvery = 2 * time.Second
 
 // awaitNodes waits while every node that is left is down, or the window is full of others.
 func (w *walker) awaitNodes(ctx context.Context) error {

@@ -16,6 +16,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/kube"
 )
 
@@ -38,7 +39,7 @@ type file struct {
 type contents struct {
 	record      *Record
 	checkpoints []Checkpoint
-	journal     []entry
+	journal     []journal.Entry
 }
 
 // damage is a file that cannot be trusted.
@@ -81,8 +82,8 @@ func (c *contents) load(tx *bolt.Tx, path string) error {
 	if info, err := os.Stat(path); err != nil || info.Size() < tx.Size() {
 		return errors.New("it is cut short")
 	}
-	run, nodes, journal := tx.Bucket(runBucket), tx.Bucket(nodesBucket), tx.Bucket(journalBucket)
-	if run == nil || nodes == nil || journal == nil {
+	run, nodes, lines := tx.Bucket(runBucket), tx.Bucket(nodesBucket), tx.Bucket(journalBucket)
+	if run == nil || nodes == nil || lines == nil {
 		return errors.New("it is not a state file of migrate")
 	}
 	data, err := unseal(run.Get(recordKey))
@@ -92,7 +93,7 @@ func (c *contents) load(tx *bolt.Tx, path string) error {
 	if c.record, err = decodeRecord(data); err != nil {
 		return err
 	}
-	return errors.Join(loadAll(nodes, &c.checkpoints), loadAll(journal, &c.journal))
+	return errors.Join(loadAll(nodes, &c.checkpoints), loadAll(lines, &c.journal))
 }
 
 func loadAll[T any](bucket *bolt.Bucket, into *[]T) error {
@@ -122,7 +123,7 @@ func unseal(sealed []byte) ([]byte, error) {
 }
 
 // write stores the record, a line of the journal and perhaps a checkpoint, all or nothing.
-func (f *file) write(record *Record, line entry, checkpoint *Checkpoint) error {
+func (f *file) write(record *Record, line journal.Entry, checkpoint *Checkpoint) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change := func(tx *bolt.Tx) error { return store(tx, record, line, checkpoint) }
@@ -159,7 +160,7 @@ func update(path string, change func(*bolt.Tx) error) (err error) {
 	return db.Update(change)
 }
 
-func store(tx *bolt.Tx, record *Record, line entry, checkpoint *Checkpoint) error {
+func store(tx *bolt.Tx, record *Record, line journal.Entry, checkpoint *Checkpoint) error {
 	run, err := tx.CreateBucketIfNotExists(runBucket)
 	if err != nil {
 		return err
@@ -176,13 +177,13 @@ func store(tx *bolt.Tx, record *Record, line entry, checkpoint *Checkpoint) erro
 	if err != nil {
 		return err
 	}
-	journal, err := tx.CreateBucketIfNotExists(journalBucket)
+	lines, err := tx.CreateBucketIfNotExists(journalBucket)
 	if err != nil {
 		return err
 	}
-	number, err := journal.NextSequence()
+	number, err := lines.NextSequence()
 	if err == nil && checkpoint != nil {
 		err = nodes.Put([]byte(checkpoint.Node), seal(checkpoint))
 	}
-	return errors.Join(err, run.Put(recordKey, seal(record)), journal.Put(binary.BigEndian.AppendUint64(nil, number), seal(line)))
+	return errors.Join(err, run.Put(recordKey, seal(record)), lines.Put(binary.BigEndian.AppendUint64(nil, number), seal(line)))
 }

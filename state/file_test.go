@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/kube"
 )
 
@@ -68,7 +69,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 	next := *stored.record
 	next.Run = "next"
-	if err := f.write(&next, entry{Event: "preparing"}, nil); err != nil {
+	if err := f.write(&next, journal.Entry{Event: "preparing"}, nil); err != nil {
 		t.Fatal(err)
 	}
 	if after, err := f.read(); err != nil || len(after.checkpoints) != 0 || len(after.journal) != len(stored.journal)+1 {

@@ -87,16 +87,6 @@ type Checkpoint struct {
 	ScaleDownHeld bool `json:"scaleDownHeld,omitempty"`
 }
 
-// entry is one line of the journal.
-type entry struct {
-	At    time.Time `json:"at"`
-	Run   string    `json:"run"`
-	Step  string    `json:"step,omitempty"`
-	Node  string    `json:"node,omitempty"`
-	Event string    `json:"event"`
-	Error string    `json:"error,omitempty"`
-}
-
 type newerFormat int
 
 func (n newerFormat) Error() string {

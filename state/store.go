@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
 )
@@ -24,6 +26,7 @@ const (
 	recordField  = "record"
 	waitingField = "waiting"
 	paceField    = "pace"
+	activeField  = "active"
 )
 
 // Store writes to the file first and to the cluster second. Nothing is acted on before both have it, so
@@ -42,6 +45,7 @@ type Snapshot struct {
 	// Waiting is what the runner last said that it waits for.
 	Waiting        string
 	Pace           *Pace
+	Active         []Activity
 	PauseRequested bool
 }
 
@@ -52,6 +56,15 @@ type Pace struct {
 	EndsAt       time.Time `json:"endsAt"`
 	// GoingRound names some of the nodes that are left for later, and why.
 	GoingRound string `json:"goingRound,omitempty"`
+}
+
+// Activity is what a node under way is doing.
+type Activity struct {
+	Node       string `json:"node"`
+	Step       string `json:"step"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// Since is when the node was taken.
+	Since time.Time `json:"since"`
 }
 
 // NewStore returns the store of a cluster. An empty path means the cluster's file in the XDG state directory.
@@ -118,19 +131,20 @@ func LoadCluster(ctx context.Context, cluster *kube.Cluster) (Snapshot, error) {
 	}
 	snapshot := Snapshot{Record: record, Waiting: stored.Data[waitingField], PauseRequested: stored.Annotations[mark.Pause] == record.Run}
 	_ = json.Unmarshal([]byte(stored.Data[paceField]), &snapshot.Pace) // there is none outside a walk
+	_ = json.Unmarshal([]byte(stored.Data[activeField]), &snapshot.Active)
 	return snapshot, nil
 }
 
 // Save journals an event, and stores the record as it stands after it.
 func (s *Store) Save(ctx context.Context, record *Record, event string) error {
 	record.Format, record.Cluster, record.UpdatedAt = formatVersion, s.cluster.ID, time.Now().UTC()
-	local := s.journal(record, entry{Step: record.Step, Event: event, Error: record.Error}, nil)
+	local := s.journal(record, journal.Entry{Step: record.Step, Event: event, Error: record.Error}, nil)
 	// A failure is worth telling the cluster even when it is the disk that failed.
 	if local != nil && record.Phase != Failed {
 		return local
 	}
 	encoded := string(kube.MustJSON(record))
-	err := s.patch(ctx, kube.MetaPatch{}, kube.Edits{recordField: &encoded, waitingField: nil, paceField: nil})
+	err := s.patch(ctx, kube.MetaPatch{}, kube.Edits{recordField: &encoded, waitingField: nil, paceField: nil, activeField: nil})
 	if apierrors.IsNotFound(err) {
 		err = s.cluster.Apply(ctx, kube.ConfigMaps, &corev1.ConfigMap{Data: map[string]string{recordField: encoded},
 			ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: recordName, Labels: mark.Labels("record")}})
@@ -143,10 +157,19 @@ func (s *Store) Save(ctx context.Context, record *Record, event string) error {
 
 // SaveCheckpoint journals a node's new state. The caller then puts it on the Node.
 func (s *Store) SaveCheckpoint(record *Record, checkpoint Checkpoint) error {
-	return s.journal(record, entry{Step: record.Step, Node: checkpoint.Node, Event: checkpoint.State}, &checkpoint)
+	return s.journal(record, journal.Entry{Step: record.Step, Node: checkpoint.Node, Event: checkpoint.State}, &checkpoint)
 }
 
-func (s *Store) journal(record *Record, line entry, checkpoint *Checkpoint) error {
+// Note journals something that changes no state.
+func (s *Store) Note(record *Record, line journal.Entry) error { return s.journal(record, line, nil) }
+
+// Journal returns what this machine has journaled of the run.
+func (s *Store) Journal(record *Record) ([]journal.Entry, error) {
+	local, err := s.file.read()
+	return slices.DeleteFunc(local.journal, func(line journal.Entry) bool { return line.Run != record.Run }), err
+}
+
+func (s *Store) journal(record *Record, line journal.Entry, checkpoint *Checkpoint) error {
 	line.At, line.Run = time.Now().UTC(), record.Run
 	if err := s.file.write(record, line, checkpoint); err != nil {
 		return fmt.Errorf("write state file %s: %w; make room there, or pass another --state FILE", s.Path(), err)
@@ -162,6 +185,11 @@ func (s *Store) SetWaiting(ctx context.Context, what string) error {
 // SetPace tells status how the walk is getting on. The next Save clears it.
 func (s *Store) SetPace(ctx context.Context, pace Pace) error {
 	return s.patch(ctx, kube.MetaPatch{}, kube.Edits{paceField: new(string(kube.MustJSON(pace)))})
+}
+
+// SetActive tells status what some of the nodes under way are doing. The next Save clears it.
+func (s *Store) SetActive(ctx context.Context, active []Activity) error {
+	return s.patch(ctx, kube.MetaPatch{}, kube.Edits{activeField: new(string(kube.MustJSON(active)))})
 }
 
 // AwaitPause waits until the run is asked to stop. meanwhile says what for, in words that change as time passes.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,8 +26,12 @@ func newApp(t terminal, commands []command) *cli.App {
 	usageError := func(c *cli.Context, err error, _ bool) error {
 		return fault.Usage("%w; see \"%s --help\"", err, c.Command.HelpName)
 	}
+	name := "migrate"
+	if t.plugin {
+		name = "kubectl migrate"
+	}
 	app := &cli.App{
-		Name: "migrate", HelpName: "migrate", Usage: "move a live Kubernetes cluster from one network plugin to another", Description: description,
+		Name: name, HelpName: name, EnableBashCompletion: true, Usage: "move a live Kubernetes cluster from one network plugin to another", Description: t.typed(description),
 		Writer: t.out, ErrWriter: t.err, OnUsageError: usageError, ExitErrHandler: func(*cli.Context, error) {},
 		// A value for --set may hold commas.
 		DisableSliceFlagSeparator: true,
@@ -41,28 +46,43 @@ func newApp(t terminal, commands []command) *cli.App {
 	app.Flags = slices.Concat(flagsNamed(commonFlags, false), flagsNamed(otherFlags(), true))
 	for _, command := range commands {
 		app.Commands = append(app.Commands, &cli.Command{
-			Name: command.name, Usage: command.usage, Description: command.description, ArgsUsage: " ", HideHelpCommand: true,
+			Name: command.name, Usage: command.usage, Description: t.typed(examples(command.description, command.examples...)), ArgsUsage: " ", HideHelpCommand: true,
 			Flags: flagsNamed(slices.Concat(command.flags, commonFlags), false), OnUsageError: usageError,
 			Action: func(c *cli.Context) error {
 				options, err := readOptions(c, command.flags)
 				if err != nil {
 					return err
 				}
-				return command.run(t.logger(options.verbose).WithContext(c.Context), session{options, t})
+				s := session{options, t, &logStream{stderr: t.err}}
+				log := s.logger()
+				if err = command.run(log.WithContext(c.Context), s); err != nil && s.jsonLog {
+					log.Error().Int("exitCode", fault.ExitCode(err)).Msg(t.typed(err.Error()))
+					return logged{err}
+				}
+				return err
 			},
 		})
 	}
+	app.Commands = append(app.Commands, completionCommand())
 	return app
 }
 
+// logged is an error that the user has been told of.
+type logged struct{ error }
+
+func (l logged) Unwrap() error { return l.error }
+
 // execute runs one command line, and returns its exit code.
 func execute(ctx context.Context, args []string, t terminal) int {
+	if t.plugin = asPlugin(args[0]); slices.Equal(args[1:], []string{"--version"}) {
+		args = []string{args[0], "version"}
+	}
 	err := newApp(t, commands()).RunContext(ctx, gatherFlow(args))
 	if _, unknownTopic := err.(cli.ExitCoder); unknownTopic { //nolint:errorlint // a wrapped one is a credential plugin's exit, and not the library's
 		err = fault.Usage("%w; see \"migrate --help\"", err)
 	}
-	if err != nil {
-		_, _ = fmt.Fprintln(t.err, "migrate:", printable(strings.Join(strings.Fields(err.Error()), " ")))
+	if _, told := errors.AsType[logged](err); err != nil && !told {
+		_, _ = fmt.Fprintln(t.err, "migrate:", t.typed(printable(strings.Join(strings.Fields(err.Error()), " "))))
 	}
 	return fault.ExitCode(err)
 }

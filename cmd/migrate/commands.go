@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -19,6 +18,7 @@ import (
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/probe"
+	"example.com/cni-migrate/internal/report"
 	"example.com/cni-migrate/migrate"
 	"example.com/cni-migrate/providers"
 	"example.com/cni-migrate/runbooks"
@@ -27,7 +27,7 @@ import (
 
 type command struct {
 	name, usage, description string
-	flags                    []string
+	flags, examples          []string
 	run                      func(context.Context, session) error
 }
 
@@ -35,39 +35,58 @@ type command struct {
 type session struct {
 	options
 	terminal
+	log *logStream
 }
 
 func commands() []command {
 	return []command{{
 		name: "plan", usage: "say what was found, what blocks and what start would do", flags: slices.Concat([]string{"filename", "inspect-nodes"}, requestFlags), run: connected(runPlan),
+		examples:    []string{"migrate plan --inspect-nodes", "migrate plan --max-unavailable 10%", "migrate plan -f saved-cluster/"},
 		description: "Makes no write, unless it inspects the nodes. With -f it needs no cluster. Exits with 3 if anything blocks.",
 	}, {
 		name: "start", usage: "check, prepare and move every node", flags: requestFlags, run: connected(runStart),
+		examples:    []string{"migrate start --from calico --to cilium", "migrate start --values cilium.yaml --stop-after 1", "migrate start --max-unavailable 10% --soak 2m --gate ./healthy.sh"},
 		description: "Ends in the phase migrated. The old plugin still runs then, so the way back is open.",
 	}, {
 		name: "status", usage: "say where the run stands, and what to do next", flags: []string{"watch"}, run: connected(runStatus),
+		examples: []string{"migrate status --watch", "migrate status -o json"},
 	}, {
 		name: "pause", usage: "stop the run at its next safe point, from any machine", run: connected(runPause),
+		examples: []string{"migrate pause"},
 	}, {
 		name: "resume", usage: "go on after a pause, a failure or a kill", flags: forwardFlags, run: connected(runResume),
-		description: "Needs none of start's flags, and never asks. It finishes a rollback or a cleanup too.",
+		examples:    []string{"migrate resume", "migrate resume --max-unavailable 20% --nodes pool=web"},
+		description: "Needs none of start's flags but --gate, and never asks. It finishes a rollback or a cleanup too.",
 	}, {
 		name: "rollback", usage: "undo everything, or the named nodes", flags: slices.Concat([]string{"node"}, paceFlags), run: connected(runRollback),
+		examples:    []string{"migrate rollback", "migrate rollback --node worker-7 --image registry.example/cni-migrate:1"},
 		description: "Works from any point before cleanup. With --node, the run is left paused.",
 	}, {
 		name: "cleanup", usage: "promote the new plugin and remove the old one", flags: []string{"dry-run", "export", "waive"}, run: connected(runCleanup),
+		examples:    []string{"migrate cleanup --dry-run", "migrate cleanup > values.yaml"},
 		description: "The point of no return. Prints the Helm values to keep on stdout, and does so again when repeated.",
 	}, {
 		name: "verify", usage: "prove the network with real traffic", flags: []string{"node"}, run: connected(runVerify),
+		examples: []string{"migrate verify --node worker-7"},
 	}, {
 		name: "translate", usage: "print the old plugin's policies as the new one's", run: connected(runTranslate),
+		examples:    []string{"migrate translate -f policies/ > cilium-policies.yaml", "migrate translate --explain shop/web shop/db tcp/5432"},
 		flags:       []string{"filename", "explain", "from", "to", "waive", "chart", "chart-version", "values", "set"},
 		description: "Prints YAML on stdout, and says of each rule on stderr how well it is carried over. Prints no YAML if any rule is refused (exit 3) or invalid (exit 2).",
 	}, {
 		name: "runbook", usage: "print this cluster's runbook as Markdown", flags: slices.Concat([]string{"filename", "installer"}, requestFlags), run: runRunbook,
+		examples: []string{"migrate runbook > runbook.md", "migrate runbook --installer kops"},
+	}, {
+		name: "report", usage: "print the last run as one HTML page, for the change ticket", run: connected(runReport),
+		examples:    []string{"migrate report > report.html"},
+		description: "Times and results come from the state file, so run it where the migration ran.",
+	}, {
+		name: "version", usage: "say which build this is", run: runVersion,
+		examples: []string{"migrate version -o json"},
 	}, {
 		name: "bridge", usage: "keep policy enforced across both networks, until stopped",
-		run: connected(func(ctx context.Context, _ session, engine *migrate.Engine) error { return engine.Bridge(ctx) }),
+		examples: []string{"migrate bridge"},
+		run:      connected(func(ctx context.Context, _ session, engine *migrate.Engine) error { return engine.Bridge(ctx) }),
 	}}
 }
 
@@ -87,8 +106,9 @@ func connected(run func(context.Context, session, *migrate.Engine) error) func(c
 		}
 		return run(ctx, s, &migrate.Engine{
 			Cluster: cluster, Store: state.NewStore(cluster, s.state), Providers: knownProviders(), LeaseDuration: s.leaseDuration,
+			Driving: s.showProgress,
 			Confirm: func(proposal migrate.Proposal) error {
-				writeProposal(s.err, proposal, cluster.Server())
+				s.tell(ctx, func(w io.Writer) { writeProposal(w, proposal, cluster.Server()) })
 				return s.ask(ctx, s.yes)
 			},
 		})
@@ -112,7 +132,7 @@ func runPlan(ctx context.Context, s session, engine *migrate.Engine) error {
 		} else {
 			writeProposal(s.out, proposal, engine.Cluster.Server())
 		}
-		writeLines(s.out, verdict+proposal.Next)
+		writeLines(s.out, verdict+s.typed(proposal.Next))
 	})
 	return refusal
 }
@@ -154,7 +174,9 @@ func runCleanup(ctx context.Context, s session, engine *migrate.Engine) error {
 // to keep, so that it can go straight to a file.
 func (s session) conclude(ctx context.Context, engine *migrate.Engine, err error) error {
 	if action, needed := errors.AsType[providers.ActionNeeded](err); needed {
-		writeLines(s.err, append(noteLines("A change is needed that only you can make", []manual.Note{action.Note}), "")...)
+		s.tell(ctx, func(w io.Writer) {
+			writeLines(w, append(noteLines("A change is needed that only you can make", []manual.Note{action.Note}), "")...)
+		})
 	}
 	if err != nil {
 		return err
@@ -171,40 +193,24 @@ func (s session) conclude(ctx context.Context, engine *migrate.Engine, err error
 	}
 	s.print(result, func() {
 		if result.Values == "" {
-			writeStatus(s.out, result.Status)
+			s.writeStatus(s.out, result.Status)
 			return
 		}
-		writeStatus(s.err, result.Status)
+		s.tell(ctx, func(w io.Writer) { s.writeStatus(w, result.Status) })
 		_, _ = fmt.Fprint(s.out, result.Values)
 	})
 	return nil
 }
 
-// watchInterval bounds how often --watch reads every node, however fast the run writes.
-const watchInterval = time.Second
-
-func runStatus(ctx context.Context, s session, engine *migrate.Engine) error {
-	var shown migrate.Status
-	changes := time.NewTicker(watchInterval)
-	defer changes.Stop()
-	for {
-		status, err := engine.Status(ctx)
-		if err != nil {
-			return err
-		}
-		if !reflect.DeepEqual(status, shown) {
-			shown = status
-			s.print(status, func() { writeStatus(s.out, status) })
-		}
-		if !s.watch || status.Runner == "" {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-changes.C:
-		}
+func runReport(ctx context.Context, s session, engine *migrate.Engine) error {
+	if isTerminal(s.out) {
+		return fault.Usage("the report is a page of HTML; save it with \"migrate report > report.html\"")
 	}
+	run, err := engine.Report(ctx)
+	if err != nil {
+		return err
+	}
+	return report.Write(s.out, run)
 }
 
 func runVerify(ctx context.Context, s session, engine *migrate.Engine) error {

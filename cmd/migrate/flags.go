@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/gate"
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/saved"
@@ -19,10 +20,10 @@ import (
 )
 
 var (
-	commonFlags = []string{"kubeconfig", "context", "state", "output", "yes", "timeout", "lease-duration", "verbose"}
+	commonFlags = []string{"kubeconfig", "context", "state", "output", "log-format", "yes", "timeout", "lease-duration", "verbose"}
 	paceFlags   = []string{"max-unavailable", "zones", "stop-after", "waive", "image"}
 	// forwardFlags are for the way there alone.
-	forwardFlags = slices.Concat([]string{"nodes", "soak"}, paceFlags)
+	forwardFlags = slices.Concat([]string{"nodes", "soak", "gate"}, paceFlags)
 	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "switch", "on-failure"}, forwardFlags)
 )
 
@@ -42,6 +43,7 @@ func allFlags(hidden bool) []cli.Flag {
 		text("context", "", "the kubeconfig's context `NAME`"),
 		text("state", "", "the state `FILE` (default: one per cluster under the XDG state directory)"),
 		text("output", "text", "print results as `text|json`", "o"),
+		text("log-format", "text", "write progress as `text|json`"),
 		toggle("yes", "do not ask first", "y"),
 		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Minute, Usage: "give up on a wait that makes no progress for `DURATION`", Hidden: hidden},
 		&cli.DurationFlag{Name: "lease-duration", Value: 10 * time.Second, Usage: "count as dead after a silence of `DURATION`", Hidden: hidden},
@@ -65,12 +67,13 @@ func allFlags(hidden bool) []cli.Flag {
 		text("zones", "", "move nodes of `one|all` zones at a time (default: one)"),
 		text("nodes", "", "move only the nodes that match the label `SELECTOR`, and then pause"),
 		&cli.DurationFlag{Name: "soak", Usage: "let `DURATION` pass after each node before another takes its place", DefaultText: "0s", Hidden: hidden},
+		text("gate", "", "run the shell `COMMAND` after each node, with its name in MIGRATE_NODE, and pause if it fails"),
 		&cli.IntFlag{Name: "stop-after", Usage: "pause after moving `N` nodes", DefaultText: "never", Hidden: hidden},
 		list("waive", "accept the risk that `CHECK[=OBJECT]` names"),
 		text("image", "", "run the bridge in the cluster, from image `REF`"),
 
 		list("node", "only the node of this `NAME`"),
-		toggle("watch", "print again at each change, until the run stops", "w"),
+		toggle("watch", "show the progress, until the run stops", "w"),
 		toggle("dry-run", "say what would be done and deleted, and change nothing"),
 		text("export", "", "save what is deleted to `FILE` (default: beside the state file)"),
 	}
@@ -98,13 +101,13 @@ func otherFlags() []string {
 
 // options is a command line, checked.
 type options struct {
-	kubeconfig, context, state string
-	json, yes, verbose         bool
-	timeout, leaseDuration     time.Duration
-	request                    migrate.Request
-	nodes, flow                []string
-	watch, dryRun              bool
-	export, installer          string
+	kubeconfig, context, state  string
+	json, jsonLog, yes, verbose bool
+	timeout, leaseDuration      time.Duration
+	request                     migrate.Request
+	nodes, flow                 []string
+	watch, dryRun               bool
+	export, installer           string
 }
 
 // line reads flags from both sides of the command's name. The later side wins, and lists add up.
@@ -148,7 +151,7 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 	}
 	o := options{
 		kubeconfig: l.text("kubeconfig"), context: l.text("context"), state: l.text("state"),
-		json: l.text("output") == "json", yes: l.toggle("yes"), verbose: l.toggle("verbose"),
+		json: l.text("output") == "json", jsonLog: l.text("log-format") == "json", yes: l.toggle("yes"), verbose: l.toggle("verbose"),
 		timeout: l.side("timeout").Duration("timeout"), leaseDuration: l.side("lease-duration").Duration("lease-duration"),
 		flow: l.list("explain"), nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"), installer: l.text("installer"),
 		request: migrate.Request{
@@ -164,6 +167,13 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 	o.request.InspectNodes = l.toggle("inspect-nodes")
 	if side := l.side("soak"); side.IsSet("soak") {
 		o.request.Soak = new(side.Duration("soak"))
+	}
+	if l.side("gate").IsSet("gate") {
+		// As for --nodes, an empty one is most likely a variable that was not set, and would always pass.
+		if strings.TrimSpace(l.text("gate")) == "" {
+			return o, fault.Usage("--gate cannot be empty; pass a command such as ./healthy.sh")
+		}
+		o.request.Gate = gate.Command(l.text("gate"), o.timeout)
 	}
 	var err error
 	if l.side("nodes").IsSet("nodes") {
@@ -197,6 +207,7 @@ func (o options) validate(l line) error {
 	}
 	for _, err := range []error{
 		l.oneOf("output", formats...),
+		l.oneOf("log-format", "text", "json"),
 		l.oneOf("switch", string(plan.SwitchAll), string(plan.SwitchPerNode)),
 		l.oneOf("zones", string(plan.OneZone), string(plan.AllZones)),
 		l.oneOf("on-failure", string(plan.Stop), string(plan.RollbackNode)),
@@ -263,8 +274,15 @@ func (o options) repeat(command string, ranges []string) string {
 	add("--image", "", r.BridgeImage)
 	add("--waive", "", r.Waivers...)
 	add("--chart-version", "", r.Install.ChartVersion)
+	var withheld []string
 	if r.Install.Chart != "" || len(r.Install.ValuesFiles)+len(r.Install.Set) > 0 {
-		return manual.Command(words...) + " # and your --chart, --values and --set"
+		withheld = append(withheld, "--chart, --values and --set")
+	}
+	if r.Gate != nil {
+		withheld = append(withheld, "--gate")
+	}
+	if len(withheld) > 0 {
+		return manual.Command(words...) + " # and your " + strings.Join(withheld, ", and ")
 	}
 	return manual.Command(words...)
 }

@@ -9,8 +9,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/migrate"
@@ -87,7 +85,7 @@ func noteLines(title string, notes []manual.Note) []string {
 	return lines
 }
 
-func writeStatus(w io.Writer, s migrate.Status) {
+func (t terminal) writeStatus(w io.Writer, s migrate.Status) {
 	lines := []string{"Phase\t" + string(s.Phase)}
 	add := func(label, value string) {
 		if value != "" {
@@ -99,10 +97,15 @@ func writeStatus(w io.Writer, s migrate.Status) {
 	}
 	add("Step", s.Step)
 	if s.Pace != nil {
-		add("Pace", fmt.Sprintf("%.0f nodes an hour, with %d nodes and about %s left", s.Pace.NodesPerHour, s.Pace.NodesLeft, duration.HumanDuration(max(0, time.Until(s.Pace.EndsAt)))))
+		add("Pace", fmt.Sprintf("%.0f nodes an hour, with %d nodes and about %s left", s.Pace.NodesPerHour, s.Pace.NodesLeft, timeLeft(*s.Pace, time.Now())))
 		add("Going round", s.Pace.GoingRound)
 	}
 	add("Waiting for", s.WaitingFor)
+	label := "Under way"
+	for _, a := range s.Active {
+		add(label, strings.TrimSuffix(a.Node+": "+a.Step+", waiting for "+a.WaitingFor, ", waiting for "))
+		label = ""
+	}
 	add("Error", s.Error)
 	add("Runner", s.Runner)
 	if s.Runner == "" && s.Step != "" && s.Phase != state.Paused && s.Phase != state.Failed {
@@ -117,7 +120,7 @@ func writeStatus(w io.Writer, s migrate.Status) {
 	if s.Phase != state.NotStarted {
 		lines = append(lines, nodeLines(s.Nodes)...)
 	}
-	add("Next", s.Next)
+	add("Next", t.typed(s.Next))
 	if s.ActionNeeded != nil {
 		lines = append(lines, noteLines("But first", []manual.Note{manual.Note(*s.ActionNeeded)})...)
 	}

@@ -8,13 +8,9 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/go-logr/logr"
-	"github.com/rs/zerolog"
 	"golang.org/x/term"
-	"k8s.io/klog/v2"
 
 	"example.com/cni-migrate/internal/fault"
 )
@@ -23,34 +19,13 @@ import (
 type terminal struct {
 	in       *os.File
 	out, err io.Writer
+	// plugin is true for a user who types "kubectl migrate".
+	plugin bool
 }
 
-func (t terminal) logger(verbose bool) zerolog.Logger {
-	level := zerolog.DebugLevel
-	if !verbose {
-		// client-go reports each retry. What matters of that comes back to us as an error.
-		level = zerolog.InfoLevel
-		klog.SetLogger(logr.Discard())
-	}
-	file, isFile := t.err.(*os.File)
-	return zerolog.New(zerolog.SyncWriter(zerolog.ConsoleWriter{
-		Out: t.err, TimeFormat: time.TimeOnly, NoColor: !isFile || !term.IsTerminal(int(file.Fd())),
-		PartsOrder:    []string{zerolog.TimestampFieldName, zerolog.LevelFieldName, "step", zerolog.MessageFieldName},
-		FieldsExclude: []string{"step"},
-		FormatPrepare: func(fields map[string]any) error {
-			where, _ := fields["step"].(string)
-			if node, named := fields["node"].(string); named {
-				where += " " + node
-				delete(fields, "node")
-			}
-			if fields["step"] = ""; where != "" {
-				fields["step"] = "[" + printable(strings.TrimSpace(where)) + "]"
-			}
-			message, _ := fields[zerolog.MessageFieldName].(string)
-			fields[zerolog.MessageFieldName] = printable(message)
-			return nil
-		},
-	})).Level(level).With().Timestamp().Logger()
+func isTerminal(stream io.Writer) bool {
+	file, isFile := stream.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
 // printable keeps text that came from the cluster from steering the terminal.
@@ -68,7 +43,7 @@ func (t terminal) ask(ctx context.Context, yes bool) error {
 	if yes {
 		return nil
 	}
-	if t.in == nil || !term.IsTerminal(int(t.in.Fd())) {
+	if t.in == nil || !isTerminal(t.in) {
 		return fault.Usage("there is no terminal to ask on, so nothing was changed; repeat the command with --yes")
 	}
 	_, _ = fmt.Fprint(t.err, "Go on? [y/N] ")

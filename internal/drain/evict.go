@@ -62,6 +62,7 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 		if err := d.refuseLosses(left); err != nil {
 			return "", err
 		}
+		defer d.Ledger.takeTurn()()
 		var obstacles, ending []string
 		for _, pod := range left {
 			obstacle, err := d.advance(ctx, pod)
@@ -77,6 +78,12 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 		held = len(obstacles) > 0
 		return kube.Pending("%s", append(obstacles, ending...)), nil
 	}, topics...)
+	still := d.Cluster.PodsOn(d.Node)
+	for uid := range d.asked {
+		if !slices.ContainsFunc(still, func(pod *corev1.Pod) bool { return pod.UID == uid }) {
+			d.Ledger.forget(uid)
+		}
+	}
 	if _, late := errors.AsType[kube.Timeout](err); late && held {
 		return fmt.Errorf("%w; let it finish, scale it up or loosen its budget", err)
 	}
@@ -121,7 +128,7 @@ func (d *Drainer) advance(ctx context.Context, pod *corev1.Pod) (obstacle string
 		return "the last Ready pod of its workload while another starts", nil
 	}
 	if obstacle, err = d.evict(ctx, pod); obstacle != "" || err != nil {
-		d.Ledger.withdraw(pod)
+		d.Ledger.forget(pod.UID)
 		return obstacle, err
 	}
 	d.asked.Insert(pod.UID)

@@ -22,11 +22,23 @@ const (
 
 // Ledger is what the drains of several nodes must know of each other before the cache shows it. The zero value is ready for use.
 type Ledger struct {
+	opening sync.Once
+	turns   chan struct{}
+
 	mu sync.Mutex
-	// evicted holds the pods that are being evicted, or were.
+	// evicted holds the pods that are being evicted.
 	evicted map[types.UID]struct{}
 	// disturbed is when one of a controller's pods was last seen leaving.
 	disturbed map[types.UID]time.Time
+}
+
+// takeTurn lets a few nodes evict at a time. Were a window's nodes served a pod each in rotation, all would end
+// together, and every later wave would meet the control plane as one burst too.
+func (l *Ledger) takeTurn() (end func()) {
+	const atOnce = 4
+	l.opening.Do(func() { l.turns = make(chan struct{}, atOnce) })
+	l.turns <- struct{}{}
+	return func() { <-l.turns }
 }
 
 // family is the state of one controller's pods.
@@ -76,11 +88,11 @@ func (l *Ledger) claim(pod *corev1.Pod, members []*corev1.Pod) (f family, claime
 	return f, true
 }
 
-// withdraw takes a claim back.
-func (l *Ledger) withdraw(pod *corev1.Pod) {
+// forget takes a claim back, or drops that on a pod which is gone.
+func (l *Ledger) forget(pod types.UID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.evicted, pod.UID)
+	delete(l.evicted, pod)
 }
 
 // disturb notes that a pod which was claimed is on its way out.

@@ -28,7 +28,7 @@ func TestTwoDrainsLeaveAWorkloadOnePod(t *testing.T) {
 			if _, claimed := ledger.claim(b, members); claimed != want {
 				t.Errorf("%s: claimed is %t", when, claimed)
 			}
-			ledger.withdraw(b)
+			ledger.forget(b.UID)
 		}
 		expect("at first", true, a, b)
 		ledger.claim(a, []*corev1.Pod{a, b})

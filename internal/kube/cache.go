@@ -146,6 +146,20 @@ func (c *Cluster) Nodes() []*corev1.Node {
 	return Sorted[*corev1.Node](c.cache.nodes.GetStore().List())
 }
 
+// NodesWhere returns the cached nodes that pass a test, in no order.
+func (c *Cluster) NodesWhere(passes func(*corev1.Node) bool) []*corev1.Node {
+	return slices.DeleteFunc(unsorted[*corev1.Node](c.cache.nodes.GetStore().List()), func(node *corev1.Node) bool { return !passes(node) })
+}
+
+// WatchNodes returns a reader of the nodes that stays current until ctx ends. It needs no cache.
+func (c *Cluster) WatchNodes(ctx context.Context) (func() []*corev1.Node, error) {
+	informer := coreinformers.NewNodeInformer(c.Typed, 0, nil)
+	if err := errors.Join(informer.SetTransform(Trim), c.RunInformers(ctx, informer)); err != nil {
+		return nil, fmt.Errorf("watch the nodes: %w", err)
+	}
+	return func() []*corev1.Node { return Sorted[*corev1.Node](informer.GetStore().List()) }, nil
+}
+
 // Node returns a cached node, or nil.
 func (c *Cluster) Node(name string) *corev1.Node {
 	return Stored[*corev1.Node](c.cache.nodes, "", name)

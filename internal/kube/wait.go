@@ -44,6 +44,13 @@ type Wait struct {
 	Longest bool
 }
 
+type listenerKey struct{}
+
+// Listening returns a context whose waits tell the listener each answer of their condition, and "" as they end.
+func Listening(ctx context.Context, listener func(pending string)) context.Context {
+	return context.WithValue(ctx, listenerKey{}, listener)
+}
+
 // Until waits for a condition on the cached pods, nodes and budgets. If topics are given, it need depend on no others.
 func (c *Cluster) Until(ctx context.Context, condition Condition, topics ...Topic) error {
 	return c.until(ctx, &c.cache.changed, condition, topics...)
@@ -78,11 +85,18 @@ func (c *Cluster) until(ctx context.Context, changed *signal, condition Conditio
 	change, stop := changed.listen(topics)
 	defer stop()
 	defer c.slow.remove(&began)
+	tell, listening := ctx.Value(listenerKey{}).(func(string))
+	if listening {
+		defer tell("")
+	}
 	for {
 		asked := time.Now()
 		pending, err := condition()
 		if err != nil || pending == "" {
 			return err
+		}
+		if listening {
+			tell(pending)
 		}
 		now := time.Now()
 		if !heard.Has(pending) {

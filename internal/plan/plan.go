@@ -58,6 +58,8 @@ type Plan struct {
 	Zones     Zones     `json:"zones,omitempty"`
 	// Soak is how long a node keeps its place in the window after it has moved.
 	Soak time.Duration `json:"soak,omitempty"`
+	// Gated is true once a command was given a gate. The gate itself is not stored: whoever can write the record could run anything.
+	Gated bool `json:"gated,omitempty"`
 	// BGP is true if the nodes have sessions with routers, which the run hands over.
 	BGP bool `json:"bgp,omitempty"`
 	// BridgeImage, if set, runs the bridge in the cluster.

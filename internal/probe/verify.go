@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,10 +63,34 @@ func (p Prober) VerifyNode(ctx context.Context, node string, network plan.Networ
 	if err == nil {
 		results, err = p.VerifyProbe(ctx, subject, peers...)
 	}
-	if subject != nil && ctx.Err() == nil {
-		err = errors.Join(err, p.remove(ctx, subject))
+	return results, errors.Join(err, p.dismiss(ctx, subject))
+}
+
+// Ahead starts the node's probe now, and returns a VerifyNode that need not wait for one. The paths are tried only then.
+// If that probe has not come up or has gone since, as on a full node, another is started.
+func (p Prober) Ahead(ctx context.Context, node string, network plan.Network) func(context.Context, ...plan.Network) ([]Result, error) {
+	var subject *corev1.Pod
+	var failed error
+	var starting sync.WaitGroup
+	starting.Go(func() { subject, failed = p.start(ctx, node, network, false) })
+	return func(ctx context.Context, peers ...plan.Network) ([]Result, error) {
+		if starting.Wait(); failed == nil && p.alive(subject) {
+			results, err := p.VerifyProbe(ctx, subject, peers...)
+			return results, errors.Join(err, p.dismiss(ctx, subject))
+		}
+		if err := p.dismiss(ctx, subject); err != nil {
+			return nil, err
+		}
+		return p.VerifyNode(ctx, node, network, peers...)
 	}
-	return results, err
+}
+
+// dismiss leaves the probe of a command that is ending to the next one.
+func (p Prober) dismiss(ctx context.Context, subject *corev1.Pod) error {
+	if subject == nil || ctx.Err() != nil {
+		return nil
+	}
+	return p.remove(ctx, subject)
 }
 
 // VerifyProbe tries a running probe against the anchors of the peers.

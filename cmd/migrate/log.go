@@ -1,0 +1,104 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"github.com/rs/zerolog"
+	"k8s.io/klog/v2"
+)
+
+// logStream is stderr, or the lines above a live view of it.
+type logStream struct {
+	mu     sync.Mutex
+	stderr io.Writer
+	view   io.Writer
+}
+
+// divert sends the log through a view, or with nil to stderr again.
+func (l *logStream) divert(view io.Writer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.view = view
+}
+
+func (l *logStream) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.view != nil {
+		return l.view.Write(line)
+	}
+	return l.stderr.Write(line)
+}
+
+func (l *logStream) diverted() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.view != nil
+}
+
+func (s session) logger() zerolog.Logger {
+	var out io.Writer = s.log
+	if !s.jsonLog {
+		out = console{s.log, s.verbose, zerolog.ConsoleWriter{
+			Out: s.log, TimeFormat: time.TimeOnly, NoColor: !isTerminal(s.err) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb",
+			PartsOrder:    []string{zerolog.TimestampFieldName, zerolog.LevelFieldName, "step", zerolog.MessageFieldName},
+			FieldsExclude: []string{"step", "seconds", "output"}, FormatPrepare: prepareLine,
+		}}
+	}
+	log := zerolog.New(out).With().Timestamp().Logger()
+	if s.verbose {
+		klog.SetLogger(funcr.New(func(_, line string) { log.Debug().Msg(line) }, funcr.Options{}))
+		return log.Level(zerolog.DebugLevel)
+	}
+	// client-go reports each retry. What matters of that comes back to us as an error.
+	klog.SetLogger(logr.Discard())
+	return log.Level(zerolog.InfoLevel)
+}
+
+func prepareLine(fields map[string]any) error {
+	where, _ := fields["step"].(string)
+	if node, named := fields["node"].(string); named {
+		where += " " + node
+		delete(fields, "node")
+	}
+	if fields["step"] = ""; where != "" {
+		fields["step"] = "[" + printable(strings.TrimSpace(where)) + "]"
+	}
+	message, _ := fields[zerolog.MessageFieldName].(string)
+	fields[zerolog.MessageFieldName] = printable(message)
+	return nil
+}
+
+// console writes for people. Above a live view, it leaves out what the view says of each node.
+type console struct {
+	stream  *logStream
+	verbose bool
+	zerolog.ConsoleWriter
+}
+
+func (c console) WriteLevel(level zerolog.Level, event []byte) (int, error) {
+	has := func(field string) bool { return bytes.Contains(event, []byte(`,"`+field+`":`)) }
+	if level == zerolog.InfoLevel && !c.verbose && c.stream.diverted() && has("node") && !has("seconds") && !has("output") {
+		return len(event), nil
+	}
+	return c.Write(event)
+}
+
+// tell puts a block of text on stderr. In a log of JSON it is one event.
+func (s session) tell(ctx context.Context, write func(io.Writer)) {
+	if !s.jsonLog {
+		write(s.err)
+		return
+	}
+	var text strings.Builder
+	write(&text)
+	zerolog.Ctx(ctx).Info().Msg(strings.TrimSpace(text.String()))
+}
