@@ -77,7 +77,7 @@ func Connect(ctx context.Context, kubeconfig, contextName string, patience time.
 func New(config *rest.Config, patience time.Duration) (*Cluster, error) {
 	c := &Cluster{Config: rest.CopyConfig(config), Patience: patience, OnWait: func(context.Context, Wait) {}}
 	c.Config.UserAgent = mark.Name
-	c.Config.QPS, c.Config.Burst = 200, 400
+	c.Config.QPS, c.Config.Burst = 400, 400
 	c.Config.WarningHandler = rest.NoWarnings{}
 	c.Config.Wrap(c.wrapTransport)
 	client, err := rest.HTTPClientFor(c.Config)

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,8 +55,9 @@ type Decoded[T any] struct {
 	Err error
 }
 
-// InformerOf returns an informer, not yet running, of *Decoded[T]. These take a fraction of the memory of generic objects.
-func InformerOf[T any](c *Cluster, q Query, indexers toolscache.Indexers) (toolscache.SharedIndexInformer, error) {
+// InformerOf returns an informer, not yet running, of *Decoded[T]. These take a fraction of the memory of generic objects,
+// and slim may drop more.
+func InformerOf[T any](c *Cluster, q Query, indexers toolscache.Indexers, slim func(*T)) (toolscache.SharedIndexInformer, error) {
 	informer := c.Informer(q, indexers)
 	return informer, informer.SetTransform(func(object any) (any, error) {
 		generic, fresh := object.(*unstructured.Unstructured)
@@ -65,8 +67,31 @@ func InformerOf[T any](c *Cluster, q Query, indexers toolscache.Indexers) (tools
 		dropFieldSets(generic)
 		decoded := &Decoded[T]{ObjectMeta: metav1.ObjectMeta{Namespace: generic.GetNamespace(), Name: generic.GetName(), ResourceVersion: generic.GetResourceVersion()}}
 		decoded.Err = decode(generic, &decoded.Value)
+		slim(&decoded.Value)
 		return decoded, nil
 	})
+}
+
+// WatchNames returns a test of whether an object exists, which stays current until ctx ends. Its changes wake Until.
+func (c *Cluster) WatchNames(ctx context.Context, resource schema.GroupVersionResource) (exists func(namespace, name string) bool, err error) {
+	client := c.Metadata.Resource(resource)
+	informer := toolscache.NewSharedIndexInformer(toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: client.Watch,
+	}, c.Metadata), &metav1.PartialObjectMetadata{}, 0, nil)
+	_, err = informer.AddEventHandler(c.cache.changed.handler())
+	err = errors.Join(err, informer.SetTransform(func(object any) (any, error) {
+		if meta, known := object.(metav1.Object); known {
+			return &metav1.ObjectMeta{Namespace: meta.GetNamespace(), Name: meta.GetName(), ResourceVersion: meta.GetResourceVersion()}, nil
+		}
+		return object, nil
+	}), c.RunInformers(ctx, informer))
+	if err != nil {
+		return nil, fmt.Errorf("watch %s: %w", resource.Resource, err)
+	}
+	return func(namespace, name string) bool { return Stored[*metav1.ObjectMeta](informer, namespace, name) != nil }, nil
 }
 
 // RunInformers runs informers until ctx ends, and returns once they are filled.
@@ -128,7 +153,7 @@ func Await[T any](ctx context.Context, c *Cluster, q Query, condition func([]T) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var changed signal
-	informer, err := InformerOf[T](c, q, nil)
+	informer, err := InformerOf(c, q, nil, func(*T) {})
 	if err != nil {
 		return err
 	}

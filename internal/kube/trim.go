@@ -1,16 +1,20 @@
 package kube
 
 import (
+	"maps"
+	"reflect"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/lru"
+
+	"example.com/cni-migrate/internal/pods"
 )
 
 // Trim drops the bulky parts of an object that nothing here reads, so that a large cluster fits in
-// memory. A trimmed object must never be written back.
+// memory. A trimmed object must never be written back, and a trimmed pod never changed: it may share parts with others.
 func Trim(object any) (any, error) {
 	if meta, ok := object.(metav1.Object); ok {
 		meta.SetManagedFields(nil)
@@ -20,17 +24,10 @@ func Trim(object any) (any, error) {
 	case *corev1.Node:
 		object.Status.Images = nil
 	case *corev1.Pod:
-		for i, container := range object.Spec.Containers {
-			object.Spec.Containers[i] = trimmed(container)
-			// Only their flags tell how the cluster's own components are set up.
-			if object.Namespace == System && object.Spec.HostNetwork {
-				object.Spec.Containers[i].Command, object.Spec.Containers[i].Args = container.Command, container.Args
-			}
-		}
-		for i, container := range object.Spec.InitContainers {
-			object.Spec.InitContainers[i] = trimmed(container)
-		}
-		object.Spec.Volumes = slices.Clone(slices.DeleteFunc(object.Spec.Volumes, func(v corev1.Volume) bool {
+		// Only their flags tell how the cluster's own components are set up.
+		withFlags := object.Namespace == System && object.Spec.HostNetwork
+		object.Spec.Containers, object.Spec.InitContainers = trimmed(object.Spec.Containers, withFlags), trimmed(object.Spec.InitContainers, false)
+		object.Spec.Volumes = slices.Clone(slices.DeleteFunc(slices.Clone(object.Spec.Volumes), func(v corev1.Volume) bool {
 			return v.EmptyDir == nil && v.PersistentVolumeClaim == nil && v.Ephemeral == nil
 		}))
 		object.Status.Conditions = slices.Clone(slices.DeleteFunc(object.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -39,24 +36,47 @@ func Trim(object any) (any, error) {
 		for i, status := range object.Status.ContainerStatuses {
 			object.Status.ContainerStatuses[i] = corev1.ContainerStatus{Name: status.Name, State: status.State}
 		}
+		shareWithSibling(object)
 	}
 	return object, nil
 }
 
-func trimmed(c corev1.Container) corev1.Container {
-	return corev1.Container{Name: c.Name, Ports: c.Ports, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: shared(c.Resources.Requests)}}
+func trimmed(containers []corev1.Container, withFlags bool) []corev1.Container {
+	containers = slices.Clone(containers)
+	for i, c := range containers {
+		containers[i] = corev1.Container{Name: c.Name, Ports: c.Ports, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
+		if withFlags {
+			containers[i].Command, containers[i].Args = c.Command, c.Args
+		}
+	}
+	return containers
 }
 
-// requests holds one copy of each list, since replicas all have the same, and each takes as much as half a trimmed pod.
-var requests sync.Map
+// template is what the replicas of one controller have in common, which is half of a trimmed pod.
+type template struct {
+	labels map[string]string
+	owners []metav1.OwnerReference
+	spec   corev1.PodSpec
+}
 
-func shared(list corev1.ResourceList) corev1.ResourceList {
-	key := [2]int64{list.Cpu().MilliValue(), list.Memory().Value()}
-	known, found := requests.Load(key)
-	if !found {
-		known, _ = requests.LoadOrStore(key, corev1.ResourceList{corev1.ResourceCPU: *list.Cpu(), corev1.ResourceMemory: *list.Memory()})
+// templates holds the last that was seen of each controller.
+var templates = lru.New(1 << 14)
+
+func shareWithSibling(pod *corev1.Pod) {
+	controller, node := pods.Controller(pod), pod.Spec.NodeName
+	if controller == "" {
+		return
 	}
-	return known.(corev1.ResourceList)
+	own := &template{pod.Labels, pod.OwnerReferences, pod.Spec}
+	own.spec.NodeName = ""
+	known, _ := templates.Get(controller)
+	sibling, found := known.(*template)
+	if !found || !maps.Equal(sibling.labels, own.labels) || !reflect.DeepEqual(sibling.owners, own.owners) || !reflect.DeepEqual(&sibling.spec, &own.spec) {
+		templates.Add(controller, own)
+		return
+	}
+	pod.Labels, pod.OwnerReferences, pod.Spec = sibling.labels, sibling.owners, sibling.spec
+	pod.Spec.NodeName = node
 }
 
 // dropFieldSets keeps who wrote an object and when, but not which fields.

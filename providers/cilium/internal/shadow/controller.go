@@ -49,9 +49,9 @@ type controller struct {
 
 // Run keeps a shadow for each of the peer's pods, and introduces Cilium's pods to the peer, until ctx ends.
 func Run(ctx context.Context, cluster *kube.Cluster, deriver Deriver, peer providers.Bridge) error {
-	known, err := kube.InformerOf[endpoint](cluster, kube.Query{Resource: endpoints}, toolscache.Indexers{byIdentity: func(object any) ([]string, error) {
+	known, err := kube.InformerOf(cluster, kube.Query{Resource: endpoints}, toolscache.Indexers{byIdentity: func(object any) ([]string, error) {
 		return []string{strconv.FormatInt(object.(*kube.Decoded[endpoint]).Value.Status.Identity.ID, 10)}, nil
-	}})
+	}}, (*endpoint).slim)
 	if err != nil {
 		return err
 	}

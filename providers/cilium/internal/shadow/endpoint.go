@@ -46,6 +46,20 @@ type addressPair struct {
 	IPv6 string `json:"ipv6,omitempty"`
 }
 
+// shadowLabels is shared by all shadows, and never changed.
+var shadowLabels = map[string]string{mark.Shadow: "true"}
+
+// slim keeps only what the bridge judges an endpoint by. An identity's labels follow from its number.
+func (e *endpoint) slim() {
+	if e.marked() {
+		e.Labels = shadowLabels
+	} else {
+		e.Labels = nil
+	}
+	e.Annotations, e.Status.Identity.Labels = nil, nil
+	e.ManagedFields = slices.Clone(slices.DeleteFunc(e.ManagedFields, func(fields metav1.ManagedFieldsEntry) bool { return fields.Manager == mark.Name }))
+}
+
 func (e *endpoint) marked() bool { return e.Labels[mark.Shadow] != "" }
 
 // isShadow is true only until an agent adopts the endpoint, which it does to any that has its pod's name.
@@ -93,7 +107,7 @@ func shadowOf(pod *corev1.Pod, addresses []netip.Addr, node netip.Addr, number i
 	e := &endpoint{
 		TypeMeta: metav1.TypeMeta{APIVersion: api.String(), Kind: "CiliumEndpoint"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name,
-			Labels: map[string]string{mark.Shadow: "true"}, OwnerReferences: owner(pod)},
+			Labels: shadowLabels, OwnerReferences: owner(pod)},
 		Status: endpointStatus{NamedPorts: namedPorts(pod), ServiceAccount: pod.Spec.ServiceAccountName, State: "ready"},
 	}
 	e.Status.Identity.ID, e.Status.Identity.Labels = number, identity.List()

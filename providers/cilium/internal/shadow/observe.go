@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	toolscache "k8s.io/client-go/tools/cache"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
@@ -19,18 +18,14 @@ import (
 // Await waits until each pod that the peer has now has an endpoint. Later pods do not hold it up.
 func Await(ctx context.Context, c *kube.Cluster, peer providers.Bridge) error {
 	awaited := slices.DeleteFunc(c.Pods(), func(pod *corev1.Pod) bool { return len(peer.Addresses(pod)) == 0 })
-	type named struct {
-		Metadata struct {
-			Namespace string `json:"namespace"`
-			Name      string `json:"name"`
-		} `json:"metadata"`
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	exists, err := c.WatchNames(ctx, endpoints)
+	if err != nil {
+		return err
 	}
-	return kube.Await(ctx, c, kube.Query{Resource: endpoints}, func(all []named) (string, error) {
-		known := sets.New[toolscache.ObjectName]()
-		for _, e := range all {
-			known.Insert(toolscache.NewObjectName(e.Metadata.Namespace, e.Metadata.Name))
-		}
-		awaited = slices.DeleteFunc(awaited, func(pod *corev1.Pod) bool { return known.Has(toolscache.MetaObjectToName(pod)) })
+	return c.Until(ctx, func() (string, error) {
+		awaited = slices.DeleteFunc(awaited, func(pod *corev1.Pod) bool { return exists(pod.Namespace, pod.Name) })
 		var missing []string
 		for _, pod := range awaited {
 			now := c.Pod(pod.Namespace, pod.Name)

@@ -71,7 +71,8 @@ func (c *controller) writeShadow(ctx context.Context, pod *corev1.Pod, addresses
 	}
 	wanted := shadowOf(pod, addresses, nodeAddress, number, identity)
 	if current != nil {
-		if current.ownedBy(pod) && equality.Semantic.DeepEqual(current.Status, wanted.Status) {
+		judged := *wanted
+		if judged.slim(); current.ownedBy(pod) && equality.Semantic.DeepEqual(current.Status, judged.Status) {
 			return nil
 		}
 		wanted.UID, wanted.ResourceVersion = current.UID, current.ResourceVersion
