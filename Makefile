@@ -4,6 +4,9 @@ export CGO_ENABLED := 0
 IMAGE ?= cni-migrate:dev
 ARCH ?= $(shell go env GOARCH)
 SHARD ?= 1/1
+DIST ?= dist
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
 SIM := go test ./e2e -count=1 -timeout=0 -parallel=4
 LAB := go test -tags=lab -count=1 -timeout=0 -p=1 -v
@@ -11,7 +14,7 @@ LAB := go test -tags=lab -count=1 -timeout=0 -p=1 -v
 lab = @if [ "$$(uname -s)" = Linux ] && [ "$$(id -u)" = 0 ]; then set -x; $(LAB) -run='$(1)' $(2); \
 	else echo "Left out: the real-lab scenarios ($(1)), which need Linux and root."; $(3); fi
 
-.PHONY: help build demo test unit e2e bench sweep verdicts lint docs image
+.PHONY: help build demo test unit e2e bench sweep verdicts lint docs image dist FORCE
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' Makefile
@@ -55,6 +58,17 @@ lint: ## Run go vet, golangci-lint and shellcheck
 docs: ## Rewrite the generated parts of docs
 	go test ./cmd/migrate -run=TestGeneratedDocsAreCurrent -update
 
-image: ## Write the bridge's image to dist/image.tar, named IMAGE, for ARCH
-	GOOS=linux GOARCH=$(ARCH) go build -ldflags='-s -w' -o dist/image/migrate ./cmd/migrate
-	go run ./internal/cmd/image -binary dist/image/migrate -arch $(ARCH) -tag '$(IMAGE)' -o dist/image.tar
+image: bin/linux_$(ARCH)/migrate ## Write the bridge's image to dist/image.tar, named IMAGE, for ARCH
+	mkdir -p '$(DIST)'
+	go run ./internal/cmd/image -binary $< -arch $(ARCH) -tag '$(IMAGE)' -o '$(DIST)/image.tar'
+
+dist: image $(PLATFORMS:%=bin/%/migrate) ## Write an archive for each of PLATFORMS, the image and their checksums to dist
+	rm -f '$(DIST)'/migrate_*.tar.gz
+	set -e; for platform in $(PLATFORMS); do \
+		cp LICENSE README.md bin/$$platform; ln -sf migrate bin/$$platform/kubectl-migrate; \
+		tar -czf '$(DIST)/migrate_$(VERSION)_'$$platform.tar.gz --owner=0 --group=0 -C bin/$$platform migrate kubectl-migrate LICENSE README.md; \
+	done
+	cd '$(DIST)' && sha256sum migrate_*.tar.gz image.tar >checksums.txt
+
+bin/%/migrate: FORCE
+	GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) go build -trimpath -ldflags='-s -w -X main.version=$(VERSION)' -o $@ ./cmd/migrate

@@ -9,9 +9,11 @@ import (
 	"example.com/cni-migrate/e2e/internal/lab"
 )
 
-// TestLabMigratesDualStack has kube-proxy in nftables mode, and Calico masquerading both families.
+// TestLabMigratesDualStack has kube-proxy in nftables mode, and Calico masquerading both families. Its binary is installed from a clone.
 func TestLabMigratesDualStack(t *testing.T) {
+	installed := fromClone(t)
 	r := startLab(t, lab.Options{Mode: lab.VXLAN, DualStack: true, ProxyMode: "nftables"})
+	r.binary = installed
 	r.succeeds(r.start()...)
 	must(t, r.witness.CheckHostPort(t.Context()))
 	r.succeeds("cleanup", "--yes")

@@ -11,10 +11,17 @@ import (
 
 var sideBySide = regexp.MustCompile(`\[walk n\d\] (drain|migrated)`)
 
+// TestLabMigratesTwoAtOnce has the binary of a release, and starts with no more than the documented rights.
 func TestLabMigratesTwoAtOnce(t *testing.T) {
+	released := fromArchive(t)
 	r := startLab(t, lab.Options{Mode: lab.VXLAN, Nodes: 4})
+	r.binary = released
+	limited := r.asOperator(r.Kubeconfig)
+	grant(t, r.Client, r.Apply, "plan")
+	limited.succeeds("plan")
+	grant(t, r.Client, r.Apply, "start")
 	underWay, most := 0, 0
-	for _, event := range sideBySide.FindAllStringSubmatch(r.succeeds(r.start("--max-unavailable", "2")...).stderr.String(), -1) {
+	for _, event := range sideBySide.FindAllStringSubmatch(limited.succeeds(r.start("--max-unavailable", "2")...).stderr.String(), -1) {
 		underWay += map[string]int{"drain": 1, "migrated": -1}[event[1]]
 		most = max(most, underWay)
 	}

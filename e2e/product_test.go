@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	stdcmp "cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -57,6 +58,8 @@ type product struct {
 	// home is the machine's state directory.
 	home string
 	env  []string
+	// binary, if set, is run in place of the one built for the tests.
+	binary string
 }
 
 // elsewhere is the product on another machine, with no state file.
@@ -109,7 +112,10 @@ func (p product) launch(args ...string) *process {
 
 // prepareMigrate shortens the default patience, so that a run that is stuck fails its test soon.
 func (p product) prepareMigrate(args ...string) *process {
-	return p.prepare(binary, append([]string{"--timeout=2m"}, args...)...)
+	running := p.prepare(stdcmp.Or(p.binary, binary), append([]string{"--timeout=2m"}, args...)...)
+	// Nothing of the checkout is at hand for a user.
+	running.cmd.Dir = p.home
+	return running
 }
 
 func (p product) prepare(program string, args ...string) *process {
@@ -223,6 +229,12 @@ func (p product) expectStatus(phase string, states ...string) status {
 	}
 	same(p.t, "the status", append([]string{phase}, states...), got)
 	return s
+}
+
+func testdata(t testing.TB, name string) string {
+	path, err := filepath.Abs(filepath.Join("testdata", name))
+	must(t, err)
+	return path
 }
 
 func must(t testing.TB, err error) {

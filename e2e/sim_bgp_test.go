@@ -76,7 +76,7 @@ func TestSimCiliumTakesTheBGPObjects(t *testing.T) {
 	t.Parallel()
 	s := simulate(t, 1)
 	must(t, s.DefineCiliumBGP(t.Context()))
-	documents := strings.Split(s.succeeds("translate", "-f", "testdata/bgp.yaml").stdout.String(), "---\n")[1:]
+	documents := strings.Split(s.succeeds("translate", "-f", testdata(t, "bgp.yaml")).stdout.String(), "---\n")[1:]
 	kinds := map[string]bool{}
 	for _, document := range documents {
 		var object unstructured.Unstructured

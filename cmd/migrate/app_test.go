@@ -33,6 +33,8 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 		"resume --nodes a===b":           "pass a label selector",
 		"rollback --nodes a=b":           "-nodes",
 		"start --soak -1s":               "--soak cannot be -1s",
+		"start --gate=":                  "--gate cannot be empty",
+		"status --log-format xml":        "pass text or json",
 		"start --zones two":              "pass one or all",
 		"start --waive bare-pod":         `there is no check "bare-pod"`,
 		"start --waive calico-datastore": "cannot be waived",
