@@ -28,6 +28,8 @@ type Drainer struct {
 	// RestartStatic gives a static pod a new sandbox.
 	RestartStatic func(context.Context, *corev1.Pod) error
 
+	// hasTurn is true from the first eviction in a pass over the pods to the end of that pass.
+	hasTurn bool
 	asked   sets.Set[types.UID]
 	refused map[types.UID]refusal
 	owners  map[types.UID]*owner

@@ -62,7 +62,7 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 		if err := d.refuseLosses(left); err != nil {
 			return "", err
 		}
-		defer d.Ledger.takeTurn()()
+		defer d.yieldTurn()
 		var obstacles, ending []string
 		for _, pod := range left {
 			obstacle, err := d.advance(ctx, pod)
@@ -88,6 +88,13 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 		return fmt.Errorf("%w; let it finish, scale it up or loosen its budget", err)
 	}
 	return err
+}
+
+func (d *Drainer) yieldTurn() {
+	if d.hasTurn {
+		d.hasTurn = false
+		d.Ledger.endTurn()
+	}
 }
 
 func (d *Drainer) lossOf(pod *corev1.Pod, passes bool) (Loss, bool) {
@@ -160,6 +167,10 @@ func (d *Drainer) evict(ctx context.Context, pod *corev1.Pod) (obstacle string, 
 	}
 	last, refused := d.refused[pod.UID]
 	if !refused || last.budgetVersion != budget.ResourceVersion || time.Since(last.at) > askAgain {
+		if !d.hasTurn {
+			d.Ledger.takeTurn()
+			d.hasTurn = true
+		}
 		// The precondition spares a StatefulSet's new pod of the same name, which kubectl's own call would not.
 		err := d.Cluster.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 			SubResource("eviction").MaxRetries(0).Body(&policyv1.Eviction{

@@ -34,12 +34,13 @@ type Ledger struct {
 
 // takeTurn lets a few nodes evict at a time. Were a window's nodes served a pod each in rotation, all would end
 // together, and every later wave would meet the control plane as one burst too.
-func (l *Ledger) takeTurn() (end func()) {
+func (l *Ledger) takeTurn() {
 	const atOnce = 4
 	l.opening.Do(func() { l.turns = make(chan struct{}, atOnce) })
 	l.turns <- struct{}{}
-	return func() { <-l.turns }
 }
+
+func (l *Ledger) endTurn() { <-l.turns }
 
 // family is the state of one controller's pods.
 type family struct {
