@@ -21,7 +21,7 @@ func TestSimLeastRights(t *testing.T) {
 		limited.succeeds(command)
 	}
 	before := s.world()
-	limited.launch(s.start()...).expect(2, "forbidden")
+	limited.launch(s.start()...).expect(3, "forbidden")
 	same(t, "the cluster", before, s.world())
 
 	roles := s.Client.RbacV1().ClusterRoles()

@@ -171,7 +171,7 @@ func (w *watchedLock) renewed(record resourcelock.LeaderElectionRecord, err erro
 
 func (w *watchedLock) judge(err error) error {
 	if apierrors.IsForbidden(err) {
-		w.refuse(fault.Refused("cannot take the Lease: %w; use an account with the rights of cluster-admin", err))
+		w.refuse(fault.Refused("cannot take the Lease: %w; use an account with the rights that docs/rbac.md lists", err))
 	}
 	return err
 }
