@@ -98,7 +98,7 @@ func connected(run func(context.Context, session, *migrate.Engine) error) func(c
 		}
 		// The cache of a large cluster is most of the heap, and by default as much again would be garbage.
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(40)
+			debug.SetGCPercent(25)
 		}
 		cluster, err := kube.Connect(ctx, s.kubeconfig, s.context, s.timeout)
 		if err != nil {

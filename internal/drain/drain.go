@@ -28,8 +28,9 @@ type Drainer struct {
 	// RestartStatic gives a static pod a new sandbox.
 	RestartStatic func(context.Context, *corev1.Pod) error
 
-	// hasTurn is true from the first eviction in a pass over the pods to the end of that pass.
-	hasTurn bool
+	// endTurn is nil until the first eviction. The turn ends with that pass over the pods, and there is no second one:
+	// a node's last pods would wait behind the first ones of every other node.
+	endTurn func()
 	asked   sets.Set[types.UID]
 	refused map[types.UID]refusal
 	owners  map[types.UID]*owner

@@ -91,9 +91,8 @@ func (d *Drainer) move(ctx context.Context, chosen func(*corev1.Pod) bool, mayDe
 }
 
 func (d *Drainer) yieldTurn() {
-	if d.hasTurn {
-		d.hasTurn = false
-		d.Ledger.endTurn()
+	if d.endTurn != nil {
+		d.endTurn()
 	}
 }
 
@@ -167,9 +166,8 @@ func (d *Drainer) evict(ctx context.Context, pod *corev1.Pod) (obstacle string, 
 	}
 	last, refused := d.refused[pod.UID]
 	if !refused || last.budgetVersion != budget.ResourceVersion || time.Since(last.at) > askAgain {
-		if !d.hasTurn {
-			d.Ledger.takeTurn()
-			d.hasTurn = true
+		if d.endTurn == nil {
+			d.endTurn = d.Ledger.takeTurn()
 		}
 		// The precondition spares a StatefulSet's new pod of the same name, which kubectl's own call would not.
 		err := d.Cluster.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).

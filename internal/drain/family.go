@@ -34,13 +34,12 @@ type Ledger struct {
 
 // takeTurn lets a few nodes evict at a time. Were a window's nodes served a pod each in rotation, all would end
 // together, and every later wave would meet the control plane as one burst too.
-func (l *Ledger) takeTurn() {
+func (l *Ledger) takeTurn() (end func()) {
 	const atOnce = 4
 	l.opening.Do(func() { l.turns = make(chan struct{}, atOnce) })
 	l.turns <- struct{}{}
+	return sync.OnceFunc(func() { <-l.turns })
 }
-
-func (l *Ledger) endTurn() { <-l.turns }
 
 // family is the state of one controller's pods.
 type family struct {
