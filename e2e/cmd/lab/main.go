@@ -63,7 +63,7 @@ func parse(flags *flag.FlagSet, args []string) error {
 
 func clusterFlags(flags *flag.FlagSet) *lab.Options {
 	options := &lab.Options{Progress: os.Stderr}
-	flags.StringVar((*string)(&options.Mode), "mode", string(lab.VXLAN), "Calico's mode: vxlan, bgp or router")
+	flags.StringVar((*string)(&options.Mode), "mode", string(lab.VXLAN), "Calico's mode (vxlan, bgp or router), or flannel or cilium")
 	flags.BoolVar(&options.DualStack, "dual-stack", false, "give nodes, pods and Services IPv6 too")
 	flags.StringVar(&options.ProxyMode, "proxy-mode", "iptables", "kube-proxy's mode: iptables or nftables")
 	flags.IntVar(&options.Nodes, "nodes", 3, "the number of nodes")

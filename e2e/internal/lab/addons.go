@@ -7,10 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/kube"
 )
 
 // manifest returns an embedded file with the lab's constants filled in.
@@ -23,21 +27,53 @@ func (l *Lab) installCoreDNS(ctx context.Context) error {
 	return l.Apply(ctx, strings.Replace(manifest("coredns.yaml"), "$ADDRESSES", `"`+strings.Join(l.Families(DNSAddress), `", "`)+`"`, 1))
 }
 
-// installCalico applies upstream's manifest, changing only the environment of calico-node and the families that pods get.
-func (l *Lab) installCalico(ctx context.Context) error {
+// Enforces reports whether the plugin that the lab starts with enforces policy.
+func (l *Lab) Enforces() bool { return l.options.Mode != Flannel }
+
+func (l *Lab) installPlugin(ctx context.Context) error {
+	source := l.CalicoManifest
+	switch l.options.Mode {
+	case Cilium:
+		return l.installCilium(ctx)
+	case Flannel:
+		source = func() (string, error) { return flannelManifest(ctx) }
+	default:
+	}
+	text, err := source()
+	if err != nil {
+		return err
+	}
+	return l.Apply(ctx, text)
+}
+
+// installCilium chains portmap, since nothing else serves host ports beside kube-proxy.
+func (l *Lab) installCilium(ctx context.Context) error {
+	chart, err := helm.Load(ctx, l.Kit.Chart, "", []string{l.Kit.Values}, []string{"cni.chainingMode=portmap", "ipam.operator.clusterPoolIPv4PodCIDRList={10.245.0.0/16}"})
+	if err != nil {
+		return err
+	}
+	cluster, err := kube.New(l.Config, time.Minute)
+	if err != nil {
+		return err
+	}
+	return helm.Release{Cluster: cluster, Namespace: kube.System, Name: "cilium"}.Deploy(ctx, chart, chart.Values)
+}
+
+// CalicoManifest returns upstream's, changing only the environment of calico-node and the families that pods get.
+func (l *Lab) CalicoManifest() (string, error) {
 	file, pool := "calico-vxlan.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_VXLAN", Value: "Always"}
-	if l.options.Mode != VXLAN {
+	if l.options.Mode == BGP || l.options.Mode == Router {
 		file, pool = "calico.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_IPIP", Value: "Never"}
 	}
 	upstream, err := os.ReadFile(filepath.Join(l.Kit.calicoSource, "manifests", file))
 	if err != nil {
-		return err
+		return "", err
 	}
 	const separator = "\n---\n"
 	documents := strings.Split(string(upstream), separator)
 	i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, "\nkind: DaemonSet\n") })
 	if i < 0 {
-		return fmt.Errorf("no DaemonSet in Calico's %s", file)
+		return "", fmt.Errorf("no DaemonSet in Calico's %s", file)
 	}
 	settings := []corev1.EnvVar{pool}
 	set := func(name string, value any) {
@@ -72,9 +108,9 @@ func (l *Lab) installCalico(ctx context.Context) error {
 		corev1.EnvVar{Name: "FELIX_XDPENABLED", Value: "false"},
 	)...)
 	if err != nil {
-		return fmt.Errorf("edit Calico's %s: %w", file, err)
+		return "", fmt.Errorf("edit Calico's %s: %w", file, err)
 	}
-	return l.Apply(ctx, strings.Join(documents, separator))
+	return strings.Join(documents, separator), nil
 }
 
 func withEnv(daemonSet string, settings ...corev1.EnvVar) (string, error) {

@@ -1,4 +1,4 @@
-// Package lab runs a real Kubernetes cluster with Calico on one machine, in namespaces that have no way out.
+// Package lab runs a real Kubernetes cluster on one machine, in namespaces that have no way out.
 package lab
 
 import (
@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Mode is how Calico carries traffic between nodes.
+// Mode is how traffic is carried between nodes: by Calico, but for the last two.
 type Mode string
 
 // The modes that the lab can run.
@@ -29,6 +29,9 @@ const (
 	BGP   Mode = "bgp" // a full mesh, with no encapsulation
 	// Router has no mesh and no masquerading: each node peers with a real router, which routes the pods and the Services.
 	Router Mode = "router"
+	// Flannel is upstream's manifest, and Cilium its chart with hardly a value set.
+	Flannel Mode = "flannel"
+	Cilium  Mode = "cilium"
 )
 
 // Options configure Up. The zero value gives three nodes with VXLAN and iptables.
@@ -65,7 +68,7 @@ type Lab struct {
 	daemons []*Daemon
 }
 
-// Up starts a lab and returns once Calico and CoreDNS are ready. The context bounds only the start.
+// Up starts a lab and returns once its network plugin and CoreDNS are ready. The context bounds only the start.
 func Up(ctx context.Context, kit *Kit, options Options) (*Lab, error) {
 	options.Mode, options.Nodes = cmp.Or(options.Mode, VXLAN), cmp.Or(options.Nodes, 3)
 	options.ProxyMode = cmp.Or(options.ProxyMode, "iptables")
@@ -77,11 +80,18 @@ func Up(ctx context.Context, kit *Kit, options Options) (*Lab, error) {
 		return nil, err
 	}
 	l := &Lab{Kit: kit, Dir: filepath.Join(cache, "run"), options: options, cache: cache, images: []string{kit.witnessImage}}
+	if options.Mode == Flannel {
+		archives, err := buildFlannel(ctx, options.Progress)
+		if err != nil {
+			return nil, err
+		}
+		l.images = append(l.images, archives...)
+	}
 	if err := l.claim(ctx); err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	what := fmt.Sprintf("starting %d nodes with Calico in %s mode", options.Nodes, options.Mode)
+	what := fmt.Sprintf("starting %d nodes in %s mode", options.Nodes, options.Mode)
 	if err := announce(options.Progress, what, func() error { return l.start(ctx) }); err != nil {
 		if ctx.Err() == nil {
 			logs := filepath.Join(cache, "failed-start")
@@ -95,11 +105,13 @@ func Up(ctx context.Context, kit *Kit, options Options) (*Lab, error) {
 
 func (o Options) validate() error {
 	switch {
-	case o.Mode != VXLAN && o.Mode != BGP && o.Mode != Router:
-		return fmt.Errorf("unknown mode %q; use %s, %s or %s", o.Mode, VXLAN, BGP, Router)
+	case !slices.Contains([]Mode{VXLAN, BGP, Router, Flannel, Cilium}, o.Mode):
+		return fmt.Errorf("unknown mode %q; use %s, %s, %s, %s or %s", o.Mode, VXLAN, BGP, Router, Flannel, Cilium)
+	case o.DualStack && (o.Mode == Flannel || o.Mode == Cilium):
+		return fmt.Errorf("the mode %s has IPv4 alone", o.Mode)
 	case o.Mode == Router && o.Nodes > routedNodes:
 		return fmt.Errorf("the router takes %d nodes, not %d", routedNodes, o.Nodes)
-	case o.Mode != VXLAN && !hasBIRD():
+	case (o.Mode == BGP || o.Mode == Router) && !hasBIRD():
 		return errors.New("BGP mode needs BIRD 1 (the package bird), which this machine does not have")
 	case o.ProxyMode != "iptables" && o.ProxyMode != "nftables":
 		return fmt.Errorf("unknown proxy mode %q; use iptables or nftables", o.ProxyMode)
@@ -152,7 +164,7 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	l.Config, l.Client, l.Kubeconfig = l.controlPlane.Config, l.controlPlane.Client, l.controlPlane.Kubeconfig
 
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return l.installCalico(groupCtx) })
+	group.Go(func() error { return l.installPlugin(groupCtx) })
 	for range l.options.Nodes {
 		group.Go(func() error {
 			node, err := l.Join(groupCtx)

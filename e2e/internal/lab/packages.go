@@ -30,7 +30,7 @@ func installedClang() string {
 func missingPackages() []string {
 	var missing []string
 	for program, pkg := range map[string]string{
-		"busybox": "busybox-static", "conntrack": "conntrack", "containerd": "containerd", "ip": "iproute2",
+		"busybox": "busybox-static", "conntrack": "conntrack", "containerd": "containerd", "gcc": "gcc", "ip": "iproute2",
 		"ipset": "ipset", "jq": "jq", "mawk": "mawk", "nft": "nftables", "runc": "runc", "runsvdir": "runit",
 		"sysctl": "procps", "xtables-nft-multi": "iptables",
 	} {
@@ -38,7 +38,7 @@ func missingPackages() []string {
 			missing = append(missing, pkg)
 		}
 	}
-	for file, pkg := range map[string]string{pluginDir + "/portmap": "containernetworking-plugins", "/etc/protocols": "netbase"} {
+	for file, pkg := range map[string]string{pluginDir + "/portmap": "containernetworking-plugins", "/etc/protocols": "netbase", "/usr/include/stdio.h": "libc6-dev"} {
 		if !exists(file) {
 			missing = append(missing, pkg)
 		}

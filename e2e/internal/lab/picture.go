@@ -9,7 +9,7 @@ import (
 
 // perPod matches what comes and goes with the pods of a node.
 var perPod = regexp.MustCompile(strings.Join([]string{
-	`\b(cali[0-9a-f]{11}|lxc[0-9a-f]{12})\b`, // veths, with their routes and chains
+	`\b(cali[0-9a-f]{11}|lxc[0-9a-f]{12}|veth[0-9a-f]{8})\b`, // veths, with their routes and chains
 	`KUBE-SEP-|has no (local )?endpoints`,
 	`CNI-(DN|SN|HOSTPORT)-`,
 	// Felix programs a policy, a profile and their sets only where a pod needs them.

@@ -19,10 +19,14 @@ const (
 	KubernetesVersion = "v1.34.3"
 	CalicoVersion     = "v3.28.5"
 	CiliumVersion     = "v1.20.5"
+	FlannelVersion    = "v0.27.4"
 )
 
 // Binaries maps the name of a built program, such as "kube-apiserver", to its path.
 type Binaries map[string]string
+
+// withCgo are the tags of a program that does not build without it, and needs it for nothing that the lab uses.
+const withCgo = "netgo,osusergo"
 
 // A recipe says how to build the tools of one module under e2e/programs.
 type recipe struct {
@@ -36,6 +40,7 @@ func recipes() map[string]recipe {
 	return map[string]recipe{
 		"etcd":    {rename: map[string]string{"server": "etcd"}},
 		"coredns": {},
+		"flannel": {tags: withCgo, rename: map[string]string{"flannel": "flanneld"}},
 		"kubernetes": {stamps: []string{
 			"k8s.io/component-base/version.gitVersion=" + KubernetesVersion,
 			"k8s.io/component-base/version.gitMajor=" + release[0],
@@ -94,7 +99,11 @@ func buildModule(ctx context.Context, progress io.Writer, name string) (string, 
 		for _, stamp := range r.stamps {
 			ldflags += " -X '" + stamp + "'"
 		}
-		if err := run(goCommand(ctx, source, "build", "-tags", r.tags, "-ldflags", ldflags, "-o", dir+"/", "tool")); err != nil {
+		build := goCommand(ctx, source, "build", "-tags", r.tags, "-ldflags", ldflags, "-o", dir+"/", "tool")
+		if r.tags == withCgo {
+			build.Env = append(build.Env, "CGO_ENABLED=1")
+		}
+		if err := run(build); err != nil {
 			return err
 		}
 		for from, to := range r.rename {

@@ -74,6 +74,9 @@ func (p Picture) add(resource schema.GroupResource, object *unstructured.Unstruc
 	case resource.Resource == "ciliumendpoints":
 		p.count(prefix, fmt.Sprint(object.GetLabels()["cni-migrate/shadow"] != ""))
 		return nil
+	case resource.Resource == "leases":
+		p.count(prefix+object.GetName(), "with its holder")
+		return nil
 	case object.GetName() == "cni-migrate-package":
 		p.count(prefix+object.GetName(), "with the id of its run")
 		return nil

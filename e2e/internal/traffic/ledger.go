@@ -18,10 +18,12 @@ import (
 
 // A ledger follows the clients' files. They are on a shared disk, so reading them needs no working network.
 type ledger struct {
-	dir   string
-	kinds []wire.Kind
+	dir string
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// kinds are those that count, and dormant leaves the forbidden ones out.
+	kinds    []wire.Kind
+	dormant  bool
 	offsets  map[string]int64
 	since    time.Time
 	tally    Tally
@@ -34,6 +36,8 @@ func (l *ledger) reset() {
 	defer l.mu.Unlock()
 	l.since, l.tally, l.failures = time.Now(), Tally{}, nil
 }
+
+func (l *ledger) ignores(kind wire.Kind) bool { return l.dormant && kind.Forbidden() }
 
 // fault makes every tally fail until the next reset, because its counts cannot be trusted.
 func (l *ledger) fault(err error) {
@@ -55,7 +59,7 @@ func (l *ledger) read() (Tally, []wire.Record) {
 		l.tally.unread = fmt.Errorf("read the witness's records: %w", err)
 	}
 	tally := l.tally
-	tally.Kinds, tally.expected = maps.Clone(tally.Kinds), l.kinds
+	tally.Kinds, tally.expected = maps.Clone(tally.Kinds), slices.DeleteFunc(slices.Clone(l.kinds), l.ignores)
 	return tally, slices.Clone(l.failures)
 }
 
@@ -80,7 +84,7 @@ func (l *ledger) readFile(path string) error {
 		if err := json.Unmarshal(line, &r); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-		if r.Sent.Before(l.since) {
+		if r.Sent.Before(l.since) || l.ignores(r.Kind) {
 			continue
 		}
 		l.tally.add(r)

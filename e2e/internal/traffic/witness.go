@@ -33,7 +33,7 @@ type Witness struct {
 // The context bounds only the start. Call Stop before closing the lab.
 func Start(ctx context.Context, l *lab.Lab) (*Witness, error) {
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	w := &Witness{lab: l, cancel: cancel, ledger: &ledger{dir: filepath.Join(l.Dir, "traffic"), kinds: kindsOf(l), offsets: map[string]int64{}}}
+	w := &Witness{lab: l, cancel: cancel, ledger: &ledger{dir: filepath.Join(l.Dir, "traffic"), kinds: kindsOf(l), dormant: !l.Enforces(), offsets: map[string]int64{}}}
 	w.background.Go(func() { w.births.watch(background, l.Client) })
 	w.background.Go(func() { w.drops.follow(background, l) })
 	if err := w.start(ctx, background); err != nil {
@@ -123,6 +123,14 @@ func (w *Witness) Tally() Tally {
 func (w *Witness) Reset() {
 	w.ledger.reset()
 	w.births.reset()
+}
+
+// Enforce has forbidden connections count from now on, in a lab that began with no policy enforced. It resets the counts.
+func (w *Witness) Enforce() {
+	w.ledger.mu.Lock()
+	w.ledger.dormant = false
+	w.ledger.mu.Unlock()
+	w.Reset()
 }
 
 // Stop ends the traffic for good, once every attempt under way has its verdict. The pods stay, and every other
