@@ -111,11 +111,11 @@ func (r realLab) look(ctx context.Context) (w labWorld, err error) {
 			return w, err
 		}
 	}
-	handles, err := r.Kubectl(ctx, "get", "ipamhandles", "--output=name")
-	if w.Allocations = strings.Count(handles, "\n"); err != nil {
+	if w.Objects, err = picture.Take(ctx, r.Config); err != nil || w.Objects["daemonsets.apps kube-system/calico-node"] == "" {
 		return w, err
 	}
-	w.Objects, err = picture.Take(ctx, r.Config)
+	handles, err := r.Kubectl(ctx, "get", "ipamhandles", "--output=name")
+	w.Allocations = strings.Count(handles, "\n")
 	return w, err
 }
 
@@ -129,17 +129,22 @@ var (
 
 func (r realLab) expectNothingLeft() {
 	r.t.Helper()
-	becomes(r.t, "what is left of Calico and of us", nil, func(ctx context.Context) ([]string, error) {
+	r.expectNothingOf(leftovers, calicoOnHost)
+}
+
+func (r realLab) expectNothingOf(inAPI, onHost *regexp.Regexp) {
+	r.t.Helper()
+	becomes(r.t, "what is left of the old plugin and of us", nil, func(ctx context.Context) ([]string, error) {
 		objects, err := picture.Take(ctx, r.Config)
 		// Cilium's own CRDs speak of Calico in their descriptions. Translations stay, but not the label by which they took turns.
-		left := append(slices.DeleteFunc(objects.Mentions(leftovers), translation.MatchString), objects.Mentions(speakerLabel)...)
+		left := append(slices.DeleteFunc(objects.Mentions(inAPI), translation.MatchString), objects.Mentions(speakerLabel)...)
 		for _, node := range r.Nodes() {
 			lines, err := r.HostInventory(ctx, node)
 			if err != nil {
 				return nil, err
 			}
 			for _, line := range lines {
-				if calicoOnHost.MatchString(line) {
+				if onHost.MatchString(line) {
 					left = append(left, fmt.Sprint(node, ": ", line))
 				}
 			}

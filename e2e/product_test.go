@@ -53,7 +53,7 @@ func goBuild(out, pkg string) error {
 type product struct {
 	t       testing.TB
 	command func(ctx context.Context, program string, args ...string) *exec.Cmd
-	// install are the flags that name the chart.
+	// install are the flags that name the chart. They name the path too, unless that is from Calico to Cilium.
 	install []string
 	// home is the machine's state directory.
 	home string

@@ -6,6 +6,7 @@ import (
 
 	"github.com/looplab/fsm"
 
+	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/providers"
@@ -14,15 +15,14 @@ import (
 
 // Procedures returns the procedure of a path for each way in which the old plugin can have been installed. It needs no cluster.
 func Procedures(known []providers.Provider, request Request) ([]manual.Procedure, error) {
-	owner := func(tool plan.Tool) []plan.Owner { return []plan.Owner{{Tool: tool, Name: "NAME"}} }
-	setups := []plan.Plan{
-		{Installer: plan.Manifests}, {Installer: plan.Operator}, {Installer: plan.Operator, Owners: owner(plan.Helm)},
-		{Installer: plan.KOps}, {Installer: plan.Kubespray}, {Installer: plan.K0s}, {Installer: plan.RKE2}, {Installer: plan.MicroK8s},
-		{Installer: plan.Manifests, Owners: owner(plan.ArgoCD)}, {Installer: plan.Manifests, Owners: owner(plan.FluxKustomization)},
+	source, err := cast(known, request.From, providers.Source, &providers.Env{Hosts: host.Hosts{Plan: &plan.Plan{}}})
+	if err != nil {
+		return nil, err
 	}
-	procedures := make([]manual.Procedure, len(setups))
-	for i, p := range setups {
-		p.From.Plugin, p.To.Plugin, p.Switch = request.From, request.To, cmp.Or(request.Switch, plan.SwitchAll)
+	procedures := make([]manual.Procedure, len(source.Setups))
+	for i, setup := range source.Setups {
+		p := plan.Plan{From: plan.Network{Plugin: request.From}, To: plan.Network{Plugin: request.To},
+			Installer: setup.Installer, Owners: setup.Owners, Switch: cmp.Or(request.Switch, plan.SwitchAll)}
 		path, err := newPath(known, nil, &p)
 		if err == nil {
 			procedures[i], err = path.describe()
@@ -65,7 +65,7 @@ func (p path) describe() (procedure manual.Procedure, err error) {
 	r := &run{path: p}
 	procedure = manual.Procedure{
 		From: p.Plan.From.Plugin, To: p.Plan.To.Plugin, Installer: p.Plan.Installer, Owners: p.Plan.Owners,
-		Advice: p.advice(), Checks: p.checks(),
+		Advice: p.advice(), Checks: p.checks(), Flags: p.target.Flags,
 		Prepare:  lines(r.migrateTable()[:1]),
 		Move:     lines(r.migrateTable()[1:]),
 		Cleanup:  lines(r.cleanupTable()),

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -89,23 +88,6 @@ func newPath(known []providers.Provider, cluster *kube.Cluster, p *plan.Plan) (p
 	}
 	target, err := cast(known, p.To.Plugin, providers.Target, env)
 	return path{env, source, target}, err
-}
-
-func cast(known []providers.Provider, name string, role providers.Role, env *providers.Env) (providers.Part, error) {
-	var able []string
-	for _, provider := range known {
-		part, plays := provider.Play(role, env)
-		if plays && provider.Name() == name {
-			return part, nil
-		} else if plays {
-			able = append(able, provider.Name())
-		}
-	}
-	flag := "from"
-	if role == providers.Target {
-		flag = "to"
-	}
-	return providers.Part{}, fault.Usage("cannot migrate %s %q; pass --%[1]s %[3]s", flag, name, strings.Join(able, " or "))
 }
 
 func (p path) checks() []check.Check {

@@ -47,6 +47,8 @@ type Proposal struct {
 	Advice manual.Advice `json:"advice,omitzero"`
 	// Next is the command to run after a plan.
 	Next string `json:"next,omitempty"`
+
+	opens string
 }
 
 // Facts returns what was found, for people.
@@ -77,7 +79,7 @@ func (p Proposal) Facts() []manual.Fact {
 			outside = "so does the outside, in " + strings.Trim(fmt.Sprint(p.Routed), "[]") + ": routed pods are never masqueraded"
 		}
 		add("Firewall", "pods and nodes see the source range "+fresh+" as well as "+cmp.Or(old, "the old one")+", and after cleanup only the first",
-			outside, fmt.Sprintf("open UDP %d and TCP 4240 between all nodes", p.TunnelPort))
+			outside, "open "+p.opens+" between all nodes")
 	}
 	var prefixes []string
 	for _, prefix := range p.BGP.Prefixes {

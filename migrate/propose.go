@@ -96,7 +96,7 @@ func (e *Engine) newDraft(ctx context.Context, request Request) (*draft, error) 
 	request.amend(path.Plan)
 	request.Install.Offline = request.Files != nil
 	d := &draft{path: path, known: e.Providers, request: request}
-	if i := request.Install; i.Chart != "" || i.ChartVersion != "" || len(i.ValuesFiles)+len(i.Set) > 0 {
+	if i := request.Install; i.NamesChart() || i.Manifest != "" {
 		if d.loaded, err = d.target.Load(ctx, request.Install); err != nil {
 			return nil, err
 		}
@@ -118,7 +118,8 @@ func (p path) reads(resource schema.GroupResource) bool {
 
 // propose fills the plan in from all that is known so far, and judges it. It is pure.
 func (d *draft) propose() (Proposal, error) {
-	in := check.Input{Inventory: d.inventory, Plan: d.Plan, Runner: ownPod(d.inventory.Pods)}
+	in := check.Input{Inventory: d.inventory, Plan: d.Plan, Runner: ownPod(d.inventory.Pods),
+		Pauses: d.request.StopAfter > 0 || d.request.Nodes != nil || d.request.Gate != nil}
 	if err := d.source.Propose(in, nil); err != nil {
 		return Proposal{}, err
 	}
@@ -150,6 +151,7 @@ func (d *draft) propose() (Proposal, error) {
 	proposal.Findings = check.Run(d.checks(), in)
 	proposal.Nodes, proposal.Estimate = d.forecast()
 	proposal.Pools, proposal.TunnelPort, proposal.Advice = d.Plan.From.Pools, d.Plan.To.TunnelPort, d.advice()
+	proposal.opens = d.Plan.To.Opens
 	proposal.Policies = new(d.policies.Report())
 	proposal.BGP, proposal.Routed = d.sessions.Reported(d.Plan.To), d.Plan.To.Routed
 	proposal.KubeProxy = cmp.Or(d.inventory.KubeProxy().Mode, "unknown")
@@ -160,6 +162,7 @@ func (d *draft) propose() (Proposal, error) {
 func (d *draft) chooseRanges(in check.Input) error {
 	from, to := d.Plan.From, &d.Plan.To
 	to.NodeBits, to.CIDRs = plan.NodeBits(in.MaxPods()), slices.Clone(d.request.PodCIDRs)
+	to.Chosen = len(to.CIDRs) == 0
 	if from.Has(plan.IPv6) || to.Has(plan.IPv6) {
 		to.NodeBits6 = 128 - (32 - to.NodeBits)
 	}

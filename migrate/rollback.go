@@ -77,7 +77,7 @@ func (e *Engine) newRollback(ctx context.Context, record *state.Record, nodes []
 	case record.Steps[stepTrial] != state.Done:
 		return nil, fault.Refused("no node has moved yet; undo the preparation with \"migrate rollback\"")
 	case r.Plan.BridgeImage == "" && !slices.Contains(r.Plan.Waivers.Checks(), check.BridgeOutlivesCommand):
-		return nil, fault.Refused("a node that is rolled back starts %s pods, and policy knows those only while the bridge runs; pass --image REF, or accept it with --waive %s",
+		return nil, fault.Refused("a node that is rolled back starts %s pods, and policy holds between the networks only while the bridge runs; pass --image REF, or accept it with --waive %s",
 			r.Plan.From.Plugin, check.BridgeOutlivesCommand)
 	}
 	for _, name := range nodes {

@@ -142,7 +142,11 @@ func statusOf(snapshot state.Snapshot, nodes []*corev1.Node, runner string, brid
 		status.Nodes = append(status.Nodes, entry)
 	}
 	bothInUse := snapshot.Record.Open() && record.Steps[stepTrial] != "" && record.Steps[stepWalkBack] != state.Done
-	status.DependsOnCommand = bothInUse && startsOldPods && !bridgeInCluster
+	startsStrangers := startsOldPods
+	if record.Plan.To.Bridged {
+		startsStrangers = record.Phase != state.Migrated && record.Goal != state.Complete
+	}
+	status.DependsOnCommand = bothInUse && startsStrangers && !bridgeInCluster
 	return status
 }
 

@@ -39,7 +39,7 @@ func (r *run) migrateTable() []stage {
 	}
 	return []stage{
 		{state.Preparing, slices.Concat(
-			r.at(providers.MakeRoom), r.at(providers.Deploy),
+			r.at(providers.MakeRoom), r.at(providers.Deploy), r.at(providers.Yield),
 			[]providers.Step{r.carryPolicies()}, withBGP(r, r.shareBGP()),
 			[]providers.Step{r.startHelpers(), r.startBridge(), r.startProbes(), r.trial()},
 			r.at(providers.Prove))},

@@ -10,6 +10,7 @@ import (
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/manual"
+	"example.com/cni-migrate/internal/plan"
 )
 
 // Role is the side that a plugin is on.
@@ -39,18 +40,49 @@ type Env struct {
 	Answered string
 }
 
+// Side is a plugin's view of the run. Own and Peer point into the plan.
+type Side struct {
+	*Env
+	Own, Peer *plan.Network
+}
+
+// As returns the view of the plugin that has the role.
+func (e *Env) As(role Role) Side {
+	if role == Source {
+		return Side{e, &e.Plan.From, &e.Plan.To}
+	}
+	return Side{e, &e.Plan.To, &e.Plan.From}
+}
+
 // Install is what the user said about how to install the target.
 type Install struct {
 	Chart, ChartVersion string
 	ValuesFiles, Set    []string
+	// Manifest is a file of objects, for a plugin that is not installed from a chart.
+	Manifest string
 	// Offline keeps a default chart from being fetched, so that only the values are judged.
 	Offline bool
 }
 
-// Part is a plugin in one role.
+// NamesChart reports whether the user said anything about a chart.
+func (i Install) NamesChart() bool {
+	return i.Chart != "" || i.ChartVersion != "" || len(i.ValuesFiles)+len(i.Set) > 0
+}
+
+// Setup is one way in which a source can have been installed. Each has a runbook.
+type Setup struct {
+	Installer plan.Installer
+	Owners    []plan.Owner
+}
+
+// Part is a plugin in one role. Every one has Propose, a source Setups and Policies.Read, and a target Load and Handover.
+// The rest may be left out.
 type Part struct {
+	Setups []Setup
 	// Reads reports whether Propose or Checks need the objects of a custom resource.
 	Reads func(schema.GroupResource) bool
+	// Flags are those that start cannot do without for this target, as a runbook prints them.
+	Flags string
 	// Load fetches what a target is installed from. The result may hold credentials.
 	Load func(context.Context, Install) ([]byte, error)
 	// Propose fills in the plugin's side of in.Plan, and is pure. A target gets what Load made, or nil

@@ -12,7 +12,7 @@ import (
 // Stage places a step among the engine's own and the other plugin's. Within a stage, the source goes first.
 type Stage int
 
-// The stages of PreMigrate, then those of Cleanup.
+// Promote and Remove are the stages of Cleanup, and the others those of PreMigrate.
 const (
 	// MakeRoom readies a running plugin for a neighbour.
 	MakeRoom Stage = iota
@@ -26,6 +26,8 @@ const (
 	Promote
 	// Remove takes a plugin away.
 	Remove
+	// Yield follows Deploy: a running plugin gives up what its neighbour now does for it.
+	Yield
 )
 
 // Step is one change to the cluster. Do and Undo must be safe to repeat, and to start after any part

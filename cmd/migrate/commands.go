@@ -16,7 +16,6 @@ import (
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
-	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/probe"
 	"example.com/cni-migrate/internal/report"
 	"example.com/cni-migrate/migrate"
@@ -45,7 +44,8 @@ func commands() []command {
 		description: "Makes no write, unless it inspects the nodes. With -f it needs no cluster. Exits with 3 if anything blocks.",
 	}, {
 		name: "start", usage: "check, prepare and move every node", flags: requestFlags, run: connected(runStart),
-		examples:    []string{"migrate start --from calico --to cilium", "migrate start --values cilium.yaml --stop-after 1", "migrate start --max-unavailable 10% --soak 2m --gate ./healthy.sh"},
+		examples: []string{"migrate start --from calico --to cilium", "migrate start --values cilium.yaml --stop-after 1", "migrate start --max-unavailable 10% --soak 2m --gate ./healthy.sh",
+			"migrate start --from cilium --to calico --manifest calico.yaml", "migrate start --from flannel --to cilium"},
 		description: "Ends in the phase migrated. The old plugin still runs then, so the way back is open.",
 	}, {
 		name: "status", usage: "say where the run stands, and what to do next", flags: []string{"watch"}, run: connected(runStatus),
@@ -64,7 +64,7 @@ func commands() []command {
 	}, {
 		name: "cleanup", usage: "promote the new plugin and remove the old one", flags: []string{"dry-run", "export", "waive"}, run: connected(runCleanup),
 		examples:    []string{"migrate cleanup --dry-run", "migrate cleanup > values.yaml"},
-		description: "The point of no return. Prints the Helm values to keep on stdout, and does so again when repeated.",
+		description: "The point of no return. Prints the Helm values or the manifest to keep on stdout, and does so again when repeated.",
 	}, {
 		name: "verify", usage: "prove the network with real traffic", flags: []string{"node"}, run: connected(runVerify),
 		examples: []string{"migrate verify --node worker-7"},
@@ -238,7 +238,7 @@ func runRunbook(ctx context.Context, s session) error {
 		if !errors.Is(err, kube.ErrNoKubeconfig) {
 			return err
 		}
-		zerolog.Ctx(ctx).Warn().Msg("found no kubeconfig, so this is the general runbook for plain manifests; see -f and --installer")
+		zerolog.Ctx(ctx).Warn().Msg("found no kubeconfig, so this is a general runbook; see -f and --installer")
 	}
 	procedures, err := migrate.Procedures(knownProviders(), s.request)
 	if err != nil {
@@ -246,7 +246,7 @@ func runRunbook(ctx context.Context, s session) error {
 	}
 	var names []string
 	for _, procedure := range procedures {
-		if names = append(names, procedure.Name()); procedure.Name() == cmp.Or(s.installer, string(plan.Manifests)) {
+		if names = append(names, procedure.Name()); procedure.Name() == cmp.Or(s.installer, names[0]) {
 			return runbooks.Write(s.out, procedure)
 		}
 	}

@@ -15,23 +15,26 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/cni-migrate/internal/manual"
-	"example.com/cni-migrate/internal/plan"
-	"example.com/cni-migrate/migrate"
 	"example.com/cni-migrate/runbooks"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated parts of the docs")
 
 func TestGeneratedDocsAreCurrent(t *testing.T) {
-	procedures, err := migrate.Procedures(knownProviders(), migrate.Request{From: "calico", To: "cilium", Switch: plan.SwitchAll})
-	if err != nil {
-		t.Fatal(err)
+	var procedures []manual.Procedure
+	for _, r := range knownRoutes() {
+		procedures = append(procedures, proceduresOf(t, r)...)
 	}
 	expectRunbooks(t, procedures)
 	procedure := procedures[0]
 	checks := "| Check | Severity | Can be waived | What it finds | Remedy |\n|---|---|---|---|---|\n"
-	for _, c := range procedure.Checks {
-		checks += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", c.Name, c.Severity, map[bool]string{true: "yes", false: "no"}[c.Waivable], c.Message, c.Remedy)
+	for _, p := range procedures {
+		for _, c := range p.Checks {
+			row := fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", c.Name, c.Severity, map[bool]string{true: "yes", false: "no"}[c.Waivable], c.Message, c.Remedy)
+			if !strings.Contains(checks, row) {
+				checks += row
+			}
+		}
 	}
 	diagram := func(text string) string { return "```mermaid\n" + strings.TrimSpace(text) + "\n```\n" }
 	for _, part := range []struct{ file, name, text string }{
@@ -61,8 +64,8 @@ func expectRunbooks(t *testing.T, procedures []manual.Procedure) {
 	pages := map[string]*bytes.Buffer{"README.md": {}}
 	err := runbooks.WritePaths(pages["README.md"], procedures)
 	for _, procedure := range procedures {
-		pages[procedure.Name()+".md"] = &bytes.Buffer{}
-		err = errors.Join(err, runbooks.Write(pages[procedure.Name()+".md"], procedure))
+		pages[procedure.File()] = &bytes.Buffer{}
+		err = errors.Join(err, runbooks.Write(pages[procedure.File()], procedure))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -92,10 +95,11 @@ func TestEveryFlagIsDocumented(t *testing.T) {
 
 func TestImportsGoOneWay(t *testing.T) {
 	for pkg, forbidden := range map[string]string{
-		"migrate":          `calico|cilium`,
-		"providers/calico": `cilium`,
-		"providers/cilium": `calico`,
-		"cmd/migrate":      `cilium/pkg/(k8s|policy)$|cni-migrate/e2e`,
+		"migrate":           `calico|cilium|flannel`,
+		"providers/calico":  `cilium|flannel`,
+		"providers/cilium":  `calico|flannel`,
+		"providers/flannel": `calico|cilium`,
+		"cmd/migrate":       `cilium/pkg/(k8s|policy)$|cni-migrate/e2e`,
 	} {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../"+pkg).Output()
 		if match := regexp.MustCompile(`(?m)^.*(` + forbidden + `).*`).Find(deps); err != nil || match != nil {

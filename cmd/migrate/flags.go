@@ -24,7 +24,7 @@ var (
 	paceFlags   = []string{"max-unavailable", "zones", "stop-after", "waive", "image"}
 	// forwardFlags are for the way there alone.
 	forwardFlags = slices.Concat([]string{"nodes", "soak", "gate"}, paceFlags)
-	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "switch", "on-failure"}, forwardFlags)
+	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "manifest", "switch", "on-failure"}, forwardFlags)
 )
 
 // allFlags returns fresh flags each time, since a flag remembers what it parsed.
@@ -60,6 +60,7 @@ func allFlags(hidden bool) []cli.Flag {
 		text("chart-version", "", "the chart's `VERSION`"),
 		list("values", "a `FILE` of values for the chart"),
 		list("set", "a value for the chart, as `KEY=VALUE`"),
+		text("manifest", "", "the `FILE` to install the new plugin from, if it has no chart"),
 		text("switch", "", "when new pods get the new plugin (`all|per-node`): on all nodes at once, or on each as it moves (default: all, but per-node where BGP is handed over)"),
 		text("on-failure", string(plan.Stop), "`stop|rollback-node` when a node fails verification"),
 
@@ -124,8 +125,12 @@ func (l line) text(name string) string { return l.side(name).String(name) }
 
 func (l line) toggle(name string) bool { return l.side(name).Bool(name) }
 
+func (l line) takes(name string) bool {
+	return slices.ContainsFunc(l.after.Command.Flags, func(flag cli.Flag) bool { return flag.Names()[0] == name })
+}
+
 func (l line) list(name string) []string {
-	if !slices.ContainsFunc(l.after.Command.Flags, func(flag cli.Flag) bool { return flag.Names()[0] == name }) {
+	if !l.takes(name) {
 		return nil
 	}
 	return slices.Concat(l.before.StringSlice(name), l.after.StringSlice(name))
@@ -156,7 +161,7 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 		flow: l.list("explain"), nodes: l.list("node"), watch: l.toggle("watch"), dryRun: l.toggle("dry-run"), export: l.text("export"), installer: l.text("installer"),
 		request: migrate.Request{
 			From: l.text("from"), To: l.text("to"), Switch: plan.Switch(l.text("switch")), OnFailure: plan.OnFailure(l.text("on-failure")),
-			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"), ValuesFiles: l.list("values"), Set: l.list("set")},
+			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"), ValuesFiles: l.list("values"), Set: l.list("set"), Manifest: l.text("manifest")},
 			Pace: migrate.Pace{StopAfter: l.side("stop-after").Int("stop-after"), Window: plan.Window(l.text("max-unavailable")),
 				Zones: plan.Zones(l.text("zones")), Waivers: l.list("waive"), BridgeImage: l.text("image")},
 		},
@@ -236,7 +241,7 @@ func (o options) validate(l line) error {
 		return fault.Usage("--lease-duration cannot be %s; pass whole seconds, from 1s", o.leaseDuration)
 	}
 	// Providers and waivers are judged before a cluster is looked for, so that a typo gets its own message.
-	return migrate.Validate(knownProviders(), o.request)
+	return validateRoute(o.request, l.takes("from"))
 }
 
 // repeat returns a command line with this one's flags. It leaves to the user those that may hold a credential.
@@ -274,6 +279,7 @@ func (o options) repeat(command string, ranges []string) string {
 	add("--image", "", r.BridgeImage)
 	add("--waive", "", r.Waivers...)
 	add("--chart-version", "", r.Install.ChartVersion)
+	add("--manifest", "", r.Install.Manifest)
 	var withheld []string
 	if r.Install.Chart != "" || len(r.Install.ValuesFiles)+len(r.Install.Set) > 0 {
 		withheld = append(withheld, "--chart, --values and --set")

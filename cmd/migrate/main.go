@@ -7,13 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-
-	"example.com/cni-migrate/providers"
-	"example.com/cni-migrate/providers/calico"
-	"example.com/cni-migrate/providers/cilium"
 )
-
-func knownProviders() []providers.Provider { return []providers.Provider{calico.New(), cilium.New()} }
 
 func main() {
 	ctx, interrupt := context.WithCancelCause(context.Background())

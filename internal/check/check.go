@@ -39,6 +39,8 @@ type Input struct {
 	BGP *bgp.Setup
 	// Runner is the pod that the command itself runs in, or nil.
 	Runner *corev1.Pod
+	// Pauses is true if the user has asked for a run that may stop before its end.
+	Pauses bool
 }
 
 // Check is one named hazard.

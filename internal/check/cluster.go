@@ -120,14 +120,14 @@ func clusterChecks() []Check {
 		},
 	}, {
 		Name: BridgeOutlivesCommand, Severity: Block, Waivable: true,
-		Message: "pods keep starting on the old network, and while no migrate command runs, policy on the new one treats them as strangers",
+		Message: "pods keep starting that policy on the other network treats as strangers while no migrate command runs",
 		Remedy:  "run the bridge in the cluster with --image REF",
 		Find: func(in Input) []Hit {
 			hits := When(in.Plan.Switch == plan.SwitchPerNode && in.Plan.BridgeImage == "", "--switch per-node")
 			if in.Plan.BGP {
 				return Because("a BGP handover switches the nodes one by one", hits)
 			}
-			return hits
+			return append(hits, When(in.Plan.To.Bridged && in.Pauses && in.Plan.BridgeImage == "", "--stop-after, --nodes or --gate")...)
 		},
 	}, {
 		Name: BrokenPaths, Severity: Block, Waivable: true,
@@ -137,7 +137,13 @@ func clusterChecks() []Check {
 		Name: "bridge-in-command", Severity: Info,
 		Message: "the bridge runs inside this command: the cluster depends on the command staying alive during the trial, during a rollback, and while any node is rolled back",
 		Remedy:  "run it where it will not be cut off, or run the bridge in the cluster with --image REF",
-		Find:    func(in Input) []Hit { return When(in.Plan.BridgeImage == "", "no --image") },
+		Find: func(in Input) []Hit {
+			hits := When(in.Plan.BridgeImage == "", "no --image")
+			if in.Plan.To.Bridged {
+				return Because("on this path it does so during the whole walk too", hits)
+			}
+			return hits
+		},
 	}}
 }
 

@@ -65,3 +65,17 @@ func (in Input) DaemonSetsOf(words ...string) []Hit {
 		})
 	})
 }
+
+// AgentsUnready names the nodes on which a DaemonSet has no Ready pod. Files must hold the pod to say so.
+func (in Input) AgentsUnready(set metav1.Object) []Hit {
+	served := map[string]bool{}
+	for _, pod := range in.Pods {
+		if pods.OwnedBy(pod, "DaemonSet") && pods.Workload(pod) == pods.Name(set) && len(pod.Status.Conditions) > 0 {
+			served[pod.Spec.NodeName] = served[pod.Spec.NodeName] || pods.Ready(pod)
+		}
+	}
+	return in.Nodes(func(node *corev1.Node) bool {
+		ready, seen := served[node.Name]
+		return !ready && (seen || in.Files == nil)
+	})
+}

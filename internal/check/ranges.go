@@ -41,7 +41,7 @@ func rangeChecks() []Check {
 			return Where(in.Claims(),
 				func(c inventory.Claim) string { return fmt.Sprintf("%s (%s)", c.Range, c.By) },
 				func(c inventory.Claim) bool {
-					return in.Plan.To.Overlaps(c.Range) && !in.Plan.From.Covers(c.Range)
+					return in.Plan.To.Overlaps(c.Range) && !in.Plan.From.Covers(c.Range) && (!c.ForPods || !in.Plan.To.TakesPodRange)
 				})
 		},
 	}, {
@@ -150,9 +150,13 @@ func namersOfOldRange(in Input) []Hit {
 		named := slices.ContainsFunc(ranges, func(cidr netip.Prefix) bool { return !cidr.IsSingleIP() && in.Plan.From.Overlaps(cidr) })
 		hits = append(hits, When(named && !slices.ContainsFunc(ranges, in.Plan.To.Overlaps), kind+" "+pods.Name(object))...)
 	}
+	ofOldPlugin := func(name string) bool {
+		return strings.HasPrefix(strings.TrimPrefix(name, "kube-"), in.Plan.From.Plugin+"-")
+	}
 	for _, configMap := range in.ConfigMaps {
 		// Other findings speak of kube-proxy's, and kubeadm's must stay as it is.
-		if configMap.Namespace != kube.System || !slices.Contains([]string{"kube-proxy", "kubeadm-config", mark.Name}, configMap.Name) {
+		known := configMap.Namespace == kube.System && slices.Contains([]string{"kube-proxy", "kubeadm-config", mark.Name}, configMap.Name)
+		if !known && !ofOldPlugin(configMap.Name) {
 			add("ConfigMap", configMap, slices.Collect(maps.Values(configMap.Data))...)
 		}
 	}
@@ -167,7 +171,7 @@ func namersOfOldRange(in Input) []Hit {
 				texts = append(texts, variable.Value)
 			}
 		}
-		if !strings.HasPrefix(c.Name, in.Plan.From.Plugin+"-") && c.Name != "kube-proxy" {
+		if !ofOldPlugin(c.Name) && c.Name != "kube-proxy" {
 			add(c.Kind, c, texts...)
 		}
 	}

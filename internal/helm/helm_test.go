@@ -37,3 +37,18 @@ func TestRedact(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOverlayLeavesTheUsersValues(t *testing.T) {
+	user := Values{"MTU": 1400, "cni": map[string]any{"exclusive": true, "logFile": "x"}}.Clone()
+	first := user.Overlay(Values{"MTU": 1500, "cni.exclusive": false, "bpf.deep.legacy": true})
+	second := first.Overlay(Values{"cni.exclusive": false, "masquerade": false})
+	if mtu, _ := second.Get("MTU"); mtu != 1400.0 || !second.Overlaid() || user.Overlaid() {
+		t.Errorf("the second overlay gives %v", second)
+	}
+	// The user upgrades with --reuse-values meanwhile.
+	second.Set("cni.logFile", "y")
+	user.Set("cni.logFile", "y")
+	if diff := cmp.Diff(user, second.Overlay(nil)); diff != "" {
+		t.Error(diff)
+	}
+}

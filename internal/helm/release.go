@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	"helm.sh/helm/v4/pkg/action"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -39,7 +40,21 @@ func (r Release) Deploy(ctx context.Context, p Package, values Values) error {
 	if err != nil {
 		return err
 	}
-	values = values.Clone()
+	return r.deploy(ctx, config, last, chart, values.Clone())
+}
+
+// Amend gives a release that someone else installed other values, with the chart that is stored in it.
+func (r Release) Amend(ctx context.Context, change func(Values) Values) error {
+	config, last, err := r.open()
+	if err != nil {
+		return err
+	} else if last == nil || last.Chart == nil || last.Info.Status == common.StatusUninstalled {
+		return r.describe("read", driver.ErrReleaseNotFound)
+	}
+	return r.deploy(ctx, config, last, last.Chart, change(Values(last.Config).Clone()).Clone())
+}
+
+func (r Release) deploy(ctx context.Context, config *action.Configuration, last *release.Release, chart *chartv2.Chart, values Values) error {
 	if last == nil || last.Info.Status == common.StatusUninstalled {
 		install := action.NewInstall(config)
 		install.ReleaseName, install.Namespace, install.Replace = r.Name, r.Namespace, last != nil
@@ -47,7 +62,7 @@ func (r Release) Deploy(ctx context.Context, p Package, values Values) error {
 		_, err := install.RunWithContext(ctx, chart, values)
 		return r.describe("install", err)
 	}
-	if last.Info.Status == common.StatusDeployed && reflect.DeepEqual(Values(last.Config), values) {
+	if last.Info.Status == common.StatusDeployed && reflect.DeepEqual(Values(last.Config).Clone(), values) {
 		return r.describe("update", supersedeEarlier(config, last))
 	}
 	// Helm takes a pending release for someone else's work in progress. We hold the Lease, so it is our own.
@@ -60,7 +75,7 @@ func (r Release) Deploy(ctx context.Context, p Package, values Values) error {
 	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.ResetValues = r.Namespace, true
 	upgrade.WaitStrategy, upgrade.Timeout = helmkube.HookOnlyStrategy, r.Cluster.Patience
-	_, err = upgrade.RunWithContext(ctx, r.Name, chart, values)
+	_, err := upgrade.RunWithContext(ctx, r.Name, chart, values)
 	return r.describe("upgrade", err)
 }
 

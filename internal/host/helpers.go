@@ -1,9 +1,11 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -46,8 +48,13 @@ func (h Hosts) ApplyHelpers(ctx context.Context, byDefault string) error {
 
 func (h Hosts) helpers(plugin, other, position, byDefault string) *appsv1.DaemonSet {
 	from, to := h.Plan.From, h.Plan.To
-	spec := h.privilegedSpec("converge", convergeScript, append([]string{position, h.Plan.ConfDir, from.ConfigFile,
-		to.ConfigFile, string(to.Entry), from.LinkPrefix, to.LinkPrefix, from.ForwardChain}, from.Ranges()...), nil)
+	// One of the two judges forwarded packets in iptables, and the safety net is for its pods.
+	judge, peer := from, to
+	if from.ForwardChain == "" {
+		judge, peer = to, from
+	}
+	spec := h.privilegedSpec("converge", convergeScript, []string{position, h.Plan.ConfDir, cmp.Or(to.InstalledFile, from.ConfigFile), to.ConfigFile, string(to.Entry),
+		judge.LinkPrefix, peer.LinkPrefix, judge.ForwardChain, judge.NATChain, strings.Join(judge.Ranges(), " "), strings.Join(peer.Ranges(), " ")}, nil)
 	spec.Containers[0].StartupProbe = &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"bash", "-c", "test -e /tmp/converged"}}},
 		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 3600,

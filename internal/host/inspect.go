@@ -39,6 +39,20 @@ type Facts struct {
 	NetworkdPrunes bool `json:"networkdPrunes"`
 }
 
+// List is a CNI list.
+type List struct {
+	Name    string   `json:"name"`
+	Plugins []Plugin `json:"plugins"`
+}
+
+// ChainedTypes names the plugins that follow the first.
+func (l List) ChainedTypes() (types []string) {
+	for _, plugin := range l.Plugins[min(1, len(l.Plugins)):] {
+		types = append(types, plugin.Type())
+	}
+	return types
+}
+
 // Chain is a CNI list without its first plugin.
 type Chain struct {
 	Name       string   `json:"name"`

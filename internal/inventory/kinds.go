@@ -99,13 +99,13 @@ func (inv *Inventory) builtins() []builtin {
 	}
 }
 
-// slim drops what no check reads. Of a ConfigMap outside kube-system, only the ranges that it names count.
+// slim drops what no check reads. Of a ConfigMap outside kube-system that is not named like a plugin's, only the ranges that it names count.
 func slim(object any) {
 	_, _ = kube.Trim(object)
 	if configMap, ok := object.(*corev1.ConfigMap); ok {
 		configMap.BinaryData = nil
 		for key, text := range configMap.Data {
-			if configMap.Namespace != kube.System && !strings.Contains(configMap.Name, "-config") {
+			if configMap.Namespace != kube.System && !strings.Contains(configMap.Name, "-config") && !strings.HasSuffix(configMap.Name, "-cfg") {
 				configMap.Data[key] = strings.Clone(fmt.Sprint(RangesIn(text)))
 			}
 		}

@@ -29,6 +29,8 @@ type ClusterCIDR struct {
 type Claim struct {
 	Range netip.Prefix
 	By    string
+	// ForPods is true of one that Kubernetes has only set aside for pods.
+	ForPods bool
 }
 
 // ParseRange reads a range, or an address as the range of just itself.
@@ -62,7 +64,7 @@ func (c *claims) add(by string, texts ...string) {
 	for _, text := range texts {
 		// A default route, or half of one, says nothing about which addresses are in use.
 		if cidr, valid := ParseRange(strings.TrimSpace(text)); valid && cidr.Bits() >= 8 {
-			*c = append(*c, Claim{cidr, by})
+			*c = append(*c, Claim{Range: cidr, By: by})
 		}
 	}
 }
@@ -74,11 +76,7 @@ func (inv *Inventory) Claims() []Claim {
 		for _, address := range node.Status.Addresses {
 			all.add("the address of node "+node.Name, address.Address)
 		}
-		all.add("the podCIDR of node "+node.Name, node.Spec.PodCIDRs...)
 		all.add("a route on node "+node.Name, inv.Hosts[node.Name].Routes...)
-	}
-	for _, ranges := range inv.ClusterCIDRs {
-		all.add("ClusterCIDR "+ranges.Name, ranges.Spec.IPv4, ranges.Spec.IPv6)
 	}
 	for _, address := range inv.APIServers() {
 		all.add("the API server", address.String())
@@ -90,9 +88,23 @@ func (inv *Inventory) Claims() []Claim {
 			all.add(by, ingress.IP)
 		}
 	}
+	return slices.Concat(all, inv.podRanges(), inv.serviceRanges())
+}
+
+func (inv *Inventory) podRanges() claims {
+	var all claims
+	for _, node := range inv.Nodes {
+		all.add("the podCIDR of node "+node.Name, node.Spec.PodCIDRs...)
+	}
+	for _, ranges := range inv.ClusterCIDRs {
+		all.add("ClusterCIDR "+ranges.Name, ranges.Spec.IPv4, ranges.Spec.IPv6)
+	}
 	all.add("kubeadm's podSubnet", strings.Split(inv.kubeadm().PodSubnet, ",")...)
 	all.add("kube-controller-manager's --cluster-cidr", inv.flag("kube-controller-manager", "cluster-cidr")...)
-	return append(all, inv.serviceRanges()...)
+	for i := range all {
+		all[i].ForPods = true
+	}
+	return all
 }
 
 func (inv *Inventory) serviceRanges() claims {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -62,4 +63,14 @@ func (c *Cluster) CustomObjects(ctx context.Context, resource schema.GroupResour
 		return nil, err
 	}
 	return c.List(ctx, Query{Resource: stored})
+}
+
+// AwaitEstablished waits until a custom resource that was just defined is served.
+func (c *Cluster) AwaitEstablished(ctx context.Context, resource schema.GroupResource) error {
+	return Await(ctx, c, Query{Resource: CRDs, Name: resource.String()}, func(found []apiextensionsv1.CustomResourceDefinition) (string, error) {
+		if len(found) > 0 && apihelpers.IsCRDConditionTrue(&found[0], apiextensionsv1.Established) {
+			return "", nil
+		}
+		return "the CRD " + resource.String() + " to be established", nil
+	})
 }

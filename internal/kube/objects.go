@@ -44,6 +44,15 @@ var (
 	ServiceAccounts     = corev1.SchemeGroupVersion.WithResource("serviceaccounts")
 )
 
+// Named returns a query for each name.
+func Named(resource schema.GroupVersionResource, namespace string, names ...string) []Query {
+	queries := make([]Query, len(names))
+	for i, name := range names {
+		queries[i] = Query{Resource: resource, Namespace: namespace, Name: name}
+	}
+	return queries
+}
+
 // Object is a built-in object with its Go type.
 type Object interface {
 	runtime.Object

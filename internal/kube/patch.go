@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -118,6 +119,34 @@ func (c *Cluster) PatchPod(ctx context.Context, pod *corev1.Pod, patch MetaPatch
 	}
 	return fmt.Errorf("patch pod %s/%s: %w", pod.Namespace, pod.Name, err)
 }
+
+// RemoveNodeAnnotations takes those that start with one of the prefixes off every node.
+func (c *Cluster) RemoveNodeAnnotations(ctx context.Context, prefixes ...string) error {
+	return Each(ctx, c.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+		return IgnoreNotFound(c.PatchNode(ctx, node.Name, func(node *corev1.Node, patch *NodePatch) error {
+			for key := range node.Annotations {
+				if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+					patch.Metadata.Annotations[key] = nil
+				}
+			}
+			return nil
+		}))
+	})
+}
+
+// SignNetworkCondition puts one plugin's reason on each node's NetworkUnavailable condition, where another that is gone has left its own.
+func (c *Cluster) SignNetworkCondition(ctx context.Context, plugin string) error {
+	plugin = strings.ToUpper(plugin[:1]) + plugin[1:]
+	reason := plugin + "IsUp"
+	return Each(ctx, c.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+		return c.SetNetworkAvailable(ctx, node.Name, func(condition corev1.NodeCondition) bool {
+			return condition.Status == corev1.ConditionFalse && condition.Reason != reason && (strings.HasSuffix(condition.Reason, "IsUp") || condition.Reason == Migrated)
+		}, reason, plugin+" is running on this node")
+	})
+}
+
+// Migrated is the reason that we give the NetworkUnavailable condition when we clear it.
+const Migrated = "NetworkMigrated"
 
 // SetNetworkAvailable replaces the node's NetworkUnavailable condition if it is stale.
 func (c *Cluster) SetNetworkAvailable(ctx context.Context, name string, stale func(corev1.NodeCondition) bool, reason, message string) error {

@@ -226,6 +226,16 @@ func (c *Cluster) AwaitPodsGone(ctx context.Context, left func() []*corev1.Pod) 
 	})
 }
 
+// AwaitAgent waits until a node has a Ready pod of the DaemonSet, or is gone.
+func (c *Cluster) AwaitAgent(ctx context.Context, namespace, name, node string) error {
+	return c.Until(ctx, func() (string, error) {
+		if c.Node(node) == nil || slices.ContainsFunc(c.PodsOn(node), func(pod *corev1.Pod) bool { return pods.Workload(pod) == namespace+"/"+name && pods.Ready(pod) }) {
+			return "", nil
+		}
+		return name + " to be Ready on " + node, nil
+	}, OnNode(node))
+}
+
 // AwaitDeployment waits until the Deployment has a replica available.
 func (c *Cluster) AwaitDeployment(ctx context.Context, namespace, name string) error {
 	return Await(ctx, c, Query{Resource: Deployments, Namespace: namespace, Name: name}, func(found []appsv1.Deployment) (string, error) {

@@ -37,7 +37,9 @@ func (a Advice) With(b Advice) Advice {
 
 // Procedure is all that the engine does on one path.
 type Procedure struct {
-	From, To  string
+	From, To string
+	// Flags are those that start needs besides.
+	Flags     string
 	Installer plan.Installer
 	Owners    []plan.Owner
 	Advice
@@ -68,13 +70,16 @@ func (p Procedure) Title() string {
 	return title
 }
 
-// Name is what --installer and the file of its runbook call a general procedure.
+// Name is what --installer calls a general procedure.
 func (p Procedure) Name() string {
 	if len(p.Owners) == 0 {
 		return string(p.Installer)
 	}
 	return map[plan.Tool]string{plan.Helm: string(p.Installer) + "-chart", plan.ArgoCD: "argocd", plan.FluxKustomization: "flux"}[p.Owners[0].Tool]
 }
+
+// File is the name of a general procedure's runbook.
+func (p Procedure) File() string { return p.From + "-" + p.Name() + ".md" }
 
 var plainWord = regexp.MustCompile(`\A[\w@%+=:,./-]+\z`)
 

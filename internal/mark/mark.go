@@ -17,6 +17,8 @@ const (
 	Handover = Prefix + "bgp-handover"
 	// Admitted labels a Node whose turn has come to start the new plugin's agent.
 	Admitted = Prefix + "admitted"
+	// Installed labels an object of the user's manifest that a run has created, until cleanup.
+	Installed = Prefix + "installed"
 	// Anchor labels a long-lived probe.
 	Anchor = Prefix + "anchor"
 	// Shadow labels an endpoint that stands in for a pod of the other plugin.
@@ -38,6 +40,8 @@ const (
 	Source = Prefix + "source"
 	// SourceRules annotates it with that one's rules.
 	SourceRules = Prefix + "source-rules"
+	// Period annotates the old plugin's agents with the settings that a run has given them.
+	Period = Prefix + "period"
 	// Run annotates an object with the run that it belongs to.
 	Run = Prefix + "run"
 )

@@ -75,6 +75,9 @@ type Network struct {
 	CIDRs       []netip.Prefix `json:"cidrs"`
 	// Assumed is true where saved files do not hold the live ranges, so that CIDRs are those declared.
 	Assumed bool `json:"-"`
+	// Chosen is true where the user gave no range. TakesPodRange is true of a plugin that may take the one that Kubernetes sets aside for pods.
+	Chosen        bool `json:"-"`
+	TakesPodRange bool `json:"-"`
 	// Pools describe CIDRs one by one, Reserved are other ranges that the plugin knows to be in use, and
 	// Chained are the plugins that its list is declared to chain. They serve the checks, and are not stored.
 	Pools    []string       `json:"-"`
@@ -91,15 +94,25 @@ type Network struct {
 	Overlay bool `json:"overlay,omitempty"`
 	// TunnelPort is the UDP port that the plugin claims.
 	TunnelPort int `json:"tunnelPort,omitempty"`
+	// Opens says what must be open between all nodes for the plugin. It is not stored.
+	Opens string `json:"-"`
 	// LinkPrefix starts the name of each pod's link on its node.
 	LinkPrefix string `json:"linkPrefix"`
 	// HostLink is the link on which a node itself has an address of the network.
 	HostLink string `json:"hostLink,omitempty"`
 	// ForwardChain is where the plugin judges forwarded packets, if it does so in iptables.
 	ForwardChain string `json:"forwardChain,omitempty"`
-	// ConfigFile is the plugin's list in ConfDir, and Entry the first plugin of that list.
-	ConfigFile string          `json:"configFile"`
-	Entry      json.RawMessage `json:"entry,omitempty"`
+	// NATChain is where the plugin masquerades, if it cannot be told of a second range. The node helpers then see to that.
+	NATChain string `json:"natChain,omitempty"`
+	// Unenforced is true of a plugin that enforces no policy.
+	Unenforced bool `json:"unenforced,omitempty"`
+	// Bridged is true of a target whose pods the old plugin knows only through the bridge. Otherwise it is the other way round.
+	Bridged bool `json:"bridged,omitempty"`
+	// ConfigFile is the plugin's list in ConfDir. A target's is the old list with Entry as its first plugin, or a copy of
+	// InstalledFile, which its own agent writes.
+	ConfigFile    string          `json:"configFile"`
+	Entry         json.RawMessage `json:"entry,omitempty"`
+	InstalledFile string          `json:"installedFile,omitempty"`
 	// Details belongs to the plugin's provider.
 	Details json.RawMessage `json:"details,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"example.com/cni-migrate/internal/inventory"
+	"example.com/cni-migrate/internal/mark"
 )
 
 // NativeKind tells Kubernetes' own policies from a plugin's of the same kind.
@@ -156,4 +157,15 @@ func ParseRanges(texts []string) ([]netip.Prefix, error) {
 		}
 	}
 	return ranges, nil
+}
+
+// Natives returns the set of a plugin that has no policies but Kubernetes' own.
+func Natives(inv *inventory.Inventory, pools []netip.Prefix) *Set {
+	set := &Set{World: NewWorld(inv, pools, false), Tiers: []Tier{{Name: "default", HoldsNative: true}}}
+	for _, object := range inv.NetworkPolicies {
+		if object.Labels[mark.Component] == "" {
+			set.Tiers[0].Policies = append(set.Tiers[0].Policies, set.Native(object))
+		}
+	}
+	return set
 }

@@ -14,7 +14,9 @@ type kind string
 
 const (
 	// toPod is a small request, a full-size one, and one that policy must deny.
-	toPod     kind = "pod"
+	toPod kind = "pod"
+	// toOpenPod is that without the denial, for a pod whose plugin enforces no policy.
+	toOpenPod kind = "open-pod"
 	toService kind = "service"
 	toDNS     kind = "dns"
 )

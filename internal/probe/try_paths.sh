@@ -29,12 +29,12 @@ try() {
         reaches "$pid" 3 "$to" "$port" 1 && return
         reason='no answer'
         ;;
-      pod)
+      pod | open-pod)
         if ! reaches "$pid" 3 "$to" "$port" 1; then
           reason='no answer'
         elif ! reaches "$pid" 3 "$to" "$port" 30000; then
           reason='small packets pass but full-size ones do not'
-        elif reaches "$pid" 1 "$to" $((port + 1)) 1; then
+        elif [[ $kind == pod ]] && reaches "$pid" 1 "$to" $((port + 1)) 1; then
           reason='a connection that policy forbids was let through'
         else
           return 0

@@ -159,7 +159,11 @@ func (p Prober) try(ctx context.Context, paths []path) ([]Result, error) {
 			if err != nil {
 				return err
 			}
-			args = append(args, pods.AddressIn(plan.IPv4, paths[i].from), string(paths[i].kind), target, strconv.Itoa(OpenPort))
+			kind := paths[i].kind
+			if kind == toPod && p.Plan.From.Unenforced && pods.On(p.Plan.From, paths[i].to) {
+				kind = toOpenPod
+			}
+			args = append(args, pods.AddressIn(plan.IPv4, paths[i].from), string(kind), target, strconv.Itoa(OpenPort))
 		}
 		report, err := p.Run(ctx, node, host.Task{Name: "try-paths", Script: tryPathsScript, Args: args})
 		if err != nil {

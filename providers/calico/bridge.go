@@ -24,12 +24,12 @@ const (
 var podNotes = []string{podIPAnnotation, podIPsAnnotation, sandboxAnnotation}
 
 // bridge needs no process of its own: Felix learns any pod from its address, whoever gave it.
-func (s source) bridge() providers.Bridge {
+func (s side) bridge() providers.Bridge {
 	return providers.Bridge{
 		Addresses: s.addresses,
 		Introduce: s.introduce,
 		Clear: func(ctx context.Context) error {
-			return s.removePodNotes(ctx, func(pod *corev1.Pod) bool { return slices.ContainsFunc(noted(pod), s.Plan.To.Contains) })
+			return s.removePodNotes(ctx, func(pod *corev1.Pod) bool { return slices.ContainsFunc(noted(pod), s.Peer.Contains) })
 		},
 		Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"patch"}}},
 	}
@@ -47,7 +47,7 @@ func noted(pod *corev1.Pod) []netip.Addr {
 
 // addresses reads a pod as Felix does. The annotation comes before the kubelet's status, and is emptied
 // when the address is released, which may be long after the pod began to terminate.
-func (s source) addresses(pod *corev1.Pod) []netip.Addr {
+func (s side) addresses(pod *corev1.Pod) []netip.Addr {
 	if value, present := pod.Annotations[podIPAnnotation]; !pods.Networked(pod) || present && value == "" {
 		return nil
 	}
@@ -55,11 +55,11 @@ func (s source) addresses(pod *corev1.Pod) []netip.Addr {
 	if len(addresses) == 0 {
 		addresses = noted(pod)
 	}
-	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !s.Plan.From.Contains(address) })
+	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !s.Own.Contains(address) })
 }
 
 // introduce closes the gap between a pod's first packet and the kubelet's report of its address.
-func (s source) introduce(ctx context.Context, pod *corev1.Pod, addresses []netip.Addr) error {
+func (s side) introduce(ctx context.Context, pod *corev1.Pod, addresses []netip.Addr) error {
 	if len(addresses) == 0 || slices.Equal(noted(pod), addresses) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (s source) introduce(ctx context.Context, pod *corev1.Pod, addresses []neti
 	}})
 }
 
-func (s source) removePodNotes(ctx context.Context, chosen func(*corev1.Pod) bool) error {
+func (s side) removePodNotes(ctx context.Context, chosen func(*corev1.Pod) bool) error {
 	return kube.Each(ctx, s.Cluster.Pods(), func(ctx context.Context, pod *corev1.Pod) error {
 		edits := kube.Edits{}
 		for _, key := range podNotes {

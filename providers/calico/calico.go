@@ -10,6 +10,7 @@ import (
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/owner"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/providers"
 )
 
@@ -32,23 +33,33 @@ type provider struct{}
 func (provider) Name() string { return "calico" }
 
 func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, bool) {
-	if role != providers.Source {
-		return providers.Part{}, false
+	if role == providers.Target {
+		return target{side{env.As(role)}}.part(), true
 	}
-	s := source{env}
+	s := source{side{env.As(role)}}
 	return providers.Part{
+		Setups:     setups(),
 		Reads:      reads,
 		Propose:    propose,
 		Checks:     checks(),
 		Advice:     s.advice,
-		PreMigrate: []providers.Step{s.pinAddress(), s.addPlaceholderPool(), s.releaseAddresses("release-addresses")},
-		PerNode:    s.nodeSteps(),
+		PreMigrate: []providers.Step{s.pinAddress(), s.addPlaceholderPool(providers.MakeRoom), s.releaseAddresses("release-addresses")},
+		PerNode:    []providers.NodeStep{s.checkAddress(), s.awaitAgent(providers.Relabel, true)},
 		Return:     []providers.Step{s.releaseAddresses("free-addresses")},
 		Cleanup:    s.removal(),
 		Policies:   s.policies(),
 		BGP:        s.bgp(),
 		Bridge:     s.bridge(),
 	}, true
+}
+
+func setups() []providers.Setup {
+	under := func(tool plan.Tool) []plan.Owner { return []plan.Owner{{Tool: tool, Name: "NAME"}} }
+	return []providers.Setup{
+		{Installer: plan.Manifests}, {Installer: plan.Operator}, {Installer: plan.Operator, Owners: under(plan.Helm)},
+		{Installer: plan.KOps}, {Installer: plan.Kubespray}, {Installer: plan.K0s}, {Installer: plan.RKE2}, {Installer: plan.MicroK8s},
+		{Installer: plan.Manifests, Owners: under(plan.ArgoCD)}, {Installer: plan.Manifests, Owners: under(plan.FluxKustomization)},
+	}
 }
 
 func reads(resource schema.GroupResource) bool {
@@ -71,8 +82,11 @@ func (s source) removal() []providers.Step {
 	return slices.Concat(s.askInstaller(false), stop, []providers.Step{s.cleanHosts()}, s.askInstaller(true), []providers.Step{s.deleteObjects()})
 }
 
+// side is Calico in either role.
+type side struct{ providers.Side }
+
 // source is Calico as the plugin that is left.
-type source struct{ *providers.Env }
+type source struct{ side }
 
 // details is Calico's part of the stored plan.
 type details struct {
@@ -90,18 +104,21 @@ type details struct {
 	Group string `json:"group,omitempty"`
 	// Directories are Calico's own on each node.
 	Directories []string `json:"directories"`
+	// Conflicts are what is wrong with a target's manifest, and ListName is the name of its CNI list. They serve the checks.
+	Conflicts []string `json:"conflicts,omitempty"`
+	ListName  string   `json:"listName,omitempty"`
 }
 
-func (s source) details() (details, error) {
+func (s side) details() (details, error) {
 	var d details
-	if err := json.Unmarshal(s.Plan.From.Details, &d); err != nil || d.Namespace == "" || len(d.PodLabels) == 0 {
-		return d, fmt.Errorf("the run's record does not say where Calico runs: %s", s.Plan.From.Details)
+	if err := json.Unmarshal(s.Own.Details, &d); err != nil || d.Namespace == "" || len(d.PodLabels) == 0 {
+		return d, fmt.Errorf("the run's record does not say where Calico runs: %s", s.Own.Details)
 	}
 	return d, nil
 }
 
 // stored returns one of Calico's resources, in the group that this cluster stores it in.
-func (s source) stored(resource string) schema.GroupVersionResource {
+func (s side) stored(resource string) schema.GroupVersionResource {
 	if d, _ := s.details(); d.Group == viewGroup {
 		return schema.GroupVersionResource{Group: viewGroup, Version: "v3", Resource: resource}
 	}

@@ -171,7 +171,7 @@ func TestPin(t *testing.T) {
 }
 
 func TestAddresses(t *testing.T) {
-	s := source{&providers.Env{Hosts: host.Hosts{Plan: checktest.Sound().Plan}}}
+	s := side{(&providers.Env{Hosts: host.Hosts{Plan: checktest.Sound().Plan}}).As(providers.Source)}
 	noted := "metadata: {annotations: {" + podIPAnnotation + ": 10.244.0.9/32, " + podIPsAnnotation + ": 10.244.0.9/32}}"
 	for text, want := range map[string]string{
 		"{" + noted + "}": "10.244.0.9",

@@ -17,6 +17,8 @@ import (
 // adminPolicyGroup holds Kubernetes' cluster-wide policies, which Calico enforces.
 const adminPolicyGroup = "policy.networking.k8s.io"
 
+const routedPods = "calico-routed-pods"
+
 func featureChecks() []check.Check {
 	return []check.Check{
 		felixCheck("calico-ebpf", "Calico's eBPF data plane is on", "BPFEnabled", "true",
@@ -43,7 +45,7 @@ func featureChecks() []check.Check {
 					})...)
 			}),
 		}, {
-			Name: "calico-routed-pods", Severity: check.Block, Waivable: true, Needs: check.Needs{"IPPool", "BGPPeer"},
+			Name: routedPods, Severity: check.Block, Waivable: true, Needs: check.Needs{"IPPool", "BGPPeer"},
 			Message: "these pools have natOutgoing off and no BGP peer is told of them, so nothing will bring the outside a route to the new range, which is not masqueraded either",
 			Remedy:  "route the new range as you do the old, or turn natOutgoing on if nothing outside needs pod addresses",
 			Find:    unannouncedPools,

@@ -80,18 +80,7 @@ func installChecks() []check.Check {
 		Name: "calico-unhealthy", Severity: check.Block, Needs: check.Needs{inventory.Nodes, inventory.Pods},
 		Message: "calico-node is not Ready on these nodes, and its faults would be blamed on the move",
 		Remedy:  "mend it first",
-		Find: of(func(i installation) []check.Hit {
-			served := map[string]bool{}
-			for _, pod := range i.Pods {
-				if pods.OwnedBy(pod, "DaemonSet") && pods.Workload(pod) == pods.Name(i.set) && len(pod.Status.Conditions) > 0 {
-					served[pod.Spec.NodeName] = served[pod.Spec.NodeName] || pods.Ready(pod)
-				}
-			}
-			return check.Objects(i.Nodes, func(node *corev1.Node) bool {
-				ready, seen := served[node.Name]
-				return !ready && (seen || i.Files == nil)
-			})
-		}),
+		Find:    of(func(i installation) []check.Hit { return check.Input{Inventory: i.Inventory}.AgentsUnready(i.set) }),
 	}}
 }
 

@@ -14,7 +14,7 @@ import (
 //go:embed clean_hosts.sh
 var cleanHostsScript string
 
-func (s source) cleanHosts() providers.Step {
+func (s side) cleanHosts() providers.Step {
 	return providers.Step{
 		Name: "clean-hosts", Stage: providers.Remove,
 		Summary: "Remove Calico's rules, routes, links and files from every node",
@@ -23,8 +23,11 @@ func (s source) cleanHosts() providers.Step {
 			if err != nil {
 				return err
 			}
-			args := []string{s.Plan.ConfDir, s.Plan.From.ConfigFile, s.Plan.BinDir}
-			for _, cidr := range s.Plan.From.Ranges() {
+			args := []string{s.Plan.ConfDir, s.Own.ConfigFile, s.Plan.BinDir}
+			if s.Own.InstalledFile != "" {
+				args = append(args, "--list", s.Own.InstalledFile)
+			}
+			for _, cidr := range s.Own.Ranges() {
 				args = append(args, "--range", cidr)
 			}
 			for _, directory := range d.Directories {

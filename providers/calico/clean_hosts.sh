@@ -1,10 +1,15 @@
 # shellcheck shell=bash
-# clean_hosts CONF_DIR CONF_FILE BIN_DIR [--range RANGE | --directory PATH]...: removes Calico from a live node.
-conf=$(on_host "$1") list=$2 bin=$(on_host "$3")
+# clean_hosts CONF_DIR CONF_FILE BIN_DIR [--range RANGE | --directory PATH | --list CONF_FILE]...: removes Calico from a live node.
+conf=$(on_host "$1") bin=$(on_host "$3")
+lists=("$conf/$2")
 shift 3
 ranges=() directories=()
 while (($#)); do
-  if [[ $1 == --range ]]; then ranges+=("$2"); else directories+=("$2"); fi
+  case $1 in
+    --range) ranges+=("$2") ;;
+    --list) lists+=("$conf/$2") ;;
+    *) directories+=("$2") ;;
+  esac
   shift 2
 done
 
@@ -30,6 +35,6 @@ done
 
 # Calico's installer leaves a copy of itself, and the standard plugins, which stay in use.
 if grep -qsa projectcalico "$bin/install"; then rm -f "$bin/install"; fi
-rm -rf "${conf:?}/$list" "$conf/calico-kubeconfig" "$conf/calico-tls" "$bin/calico" "$bin/calico-ipam"
+rm -rf "${lists[@]}" "$conf/calico-kubeconfig" "$conf/calico-tls" "$bin/calico" "$bin/calico-ipam"
 for directory in "${directories[@]}"; do remove_from_host "$directory"; done
 rmdir "$(on_host /var/run/nodeagent)" 2>/dev/null || true

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,10 +24,7 @@ func (s source) deleteObjects() providers.Step {
 		Summary: "Delete Calico's annotations, configuration, accounts and CRDs",
 		Deletes: s.objects,
 		Do: func(ctx context.Context) error {
-			if err := s.removePodNotes(ctx, func(*corev1.Pod) bool { return true }); err != nil {
-				return err
-			}
-			if err := kube.Each(ctx, s.Cluster.Nodes(), s.removeNodeNotes); err != nil {
+			if err := s.removeNotes(ctx); err != nil {
 				return err
 			}
 			queries, err := s.objects(ctx)
@@ -59,17 +55,17 @@ func (s source) objects(ctx context.Context) ([]kube.Query, error) {
 		queries, err = append(queries, crds...), errors.Join(err, crdErr)
 	}
 	if s.Plan.Installer == plan.RKE2 {
-		queries = append(queries, named(helmChartConfigs, kube.System, rke2Chart)...)
+		queries = append(queries, kube.Named(helmChartConfigs, kube.System, rke2Chart)...)
 	}
 	return slices.Concat(
-		named(kube.ConfigMaps, d.Namespace, "calico-config"),
-		named(kube.Secrets, d.Namespace, webhooks+"-tls"),
-		named(kube.Services, d.Namespace, typha, webhooks, "calico-metrics", controllers+"-metrics"),
-		named(kube.DisruptionBudgets, d.Namespace, deployments...),
-		named(kube.RoleBindings, kube.System, accounts...),
-		named(kube.ClusterRoleBindings, "", accounts...),
-		named(kube.ClusterRoles, "", accounts...),
-		named(kube.ServiceAccounts, d.Namespace, accounts...),
+		kube.Named(kube.ConfigMaps, d.Namespace, "calico-config"),
+		kube.Named(kube.Secrets, d.Namespace, webhooks+"-tls"),
+		kube.Named(kube.Services, d.Namespace, typha, webhooks, "calico-metrics", controllers+"-metrics"),
+		kube.Named(kube.DisruptionBudgets, d.Namespace, deployments...),
+		kube.Named(kube.RoleBindings, kube.System, accounts...),
+		kube.Named(kube.ClusterRoleBindings, "", accounts...),
+		kube.Named(kube.ClusterRoles, "", accounts...),
+		kube.Named(kube.ServiceAccounts, d.Namespace, accounts...),
 		queries,
 	), err
 }
@@ -96,13 +92,9 @@ func (s source) forgetAddon(ctx context.Context) error {
 	})
 }
 
-func (s source) removeNodeNotes(ctx context.Context, node *corev1.Node) error {
-	return kube.IgnoreNotFound(s.Cluster.PatchNode(ctx, node.Name, func(node *corev1.Node, patch *kube.NodePatch) error {
-		for key := range node.Annotations {
-			if strings.HasPrefix(key, "projectcalico.org/") {
-				patch.Metadata.Annotations[key] = nil
-			}
-		}
-		return nil
-	}))
+func (s side) removeNotes(ctx context.Context) error {
+	if err := s.removePodNotes(ctx, func(*corev1.Pod) bool { return true }); err != nil {
+		return err
+	}
+	return s.Cluster.RemoveNodeAnnotations(ctx, viewGroup+"/")
 }

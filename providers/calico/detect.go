@@ -24,11 +24,14 @@ import (
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
 )
 
 const (
 	nodeContainer    = "calico-node"
 	installContainer = "install-cni"
+	linkPrefix       = "cali"
+	forwardChain     = "cali-FORWARD"
 	defaultVXLANPort = 4789
 	unknownVersion   = "of unknown version"
 )
@@ -126,24 +129,19 @@ func (i installation) objects(resource string) []*unstructured.Unstructured {
 }
 
 // cniList returns the plugins of the list that calico-node is set to write, or nil if that cannot be seen.
-func (i installation) cniList() []host.Plugin {
-	var list struct {
-		Plugins []host.Plugin `json:"plugins"`
-	}
-	// The template is JSON but for one bare placeholder.
-	_ = json.Unmarshal([]byte(strings.ReplaceAll(i.env(installContainer, "CNI_NETWORK_CONFIG"), "__CNI_MTU__", "0")), &list)
-	return list.Plugins
+func (i installation) cniList() []host.Plugin { return i.namedList().Plugins }
+
+func (i installation) listFile() string {
+	return cmp.Or(i.env(installContainer, "CNI_CONF_NAME"), "10-calico.conflist")
 }
 
-func (i installation) chained() []string {
-	var types []string
-	for n, plugin := range i.cniList() {
-		if n > 0 {
-			types = append(types, plugin.Type())
-		}
-	}
-	return types
+func (i installation) namedList() (list host.List) {
+	// The template is JSON but for one bare placeholder.
+	_ = json.Unmarshal([]byte(strings.ReplaceAll(i.env(installContainer, "CNI_NETWORK_CONFIG"), "__CNI_MTU__", "0")), &list)
+	return list
 }
+
+func (i installation) chained() []string { return i.namedList().ChainedTypes() }
 
 // isOn and isOff read a switch as Felix does.
 func isOn(value string) bool {
@@ -207,24 +205,14 @@ func (i installation) env(containerName, name string) string {
 }
 
 func (i installation) hostPath(volume, byDefault string) string {
-	for _, v := range i.set.Spec.Template.Spec.Volumes {
-		if v.Name == volume && v.HostPath != nil {
-			return path.Clean(v.HostPath.Path)
-		}
-	}
-	return byDefault
-}
-
-func tagOf(image string) string {
-	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
-	return tag
+	return pods.HostPath(&i.set.Spec.Template.Spec, volume, byDefault)
 }
 
 // version returns Calico's version, and its minor if the major is 3. An image may be named by its digest alone.
 func (i installation) version() (version string, minor int) {
 	var candidates []string
 	if agent := container(i.set, nodeContainer); agent != nil {
-		candidates = append(candidates, tagOf(agent.Image))
+		candidates = append(candidates, pods.ImageTag(agent.Image))
 	}
 	if i.declared != nil {
 		candidates = append(candidates, i.declared.Status.Version)
@@ -235,7 +223,7 @@ func (i installation) version() (version string, minor int) {
 	}
 	// Each even minor of the operator installs one of Calico: 1.30 has 3.26, and 1.42 has 3.32.
 	if i.operator != nil && len(i.operator.Spec.Template.Spec.Containers) > 0 {
-		if match := imageVersion.FindStringSubmatch(tagOf(i.operator.Spec.Template.Spec.Containers[0].Image)); match != nil && match[1] == "1" {
+		if match := imageVersion.FindStringSubmatch(pods.ImageTag(i.operator.Spec.Template.Spec.Containers[0].Image)); match != nil && match[1] == "1" {
 			operatorMinor, _ := strconv.Atoi(match[2])
 			candidates = append(candidates, fmt.Sprint("v3.", 11+operatorMinor/2))
 		}

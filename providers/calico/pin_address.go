@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,8 +15,6 @@ import (
 	"example.com/cni-migrate/providers"
 )
 
-const upReason = "CalicoIsUp"
-
 func (s source) pinAddress() providers.Step {
 	where := cmp.Or(map[plan.Installer]string{plan.Operator: "in the Installation", plan.RKE2: "in the Installation and the HelmChartConfig",
 		plan.K0s: "in the ClusterConfig and the DaemonSet"}[s.Plan.Installer], "in the DaemonSet")
@@ -26,17 +23,7 @@ func (s source) pinAddress() providers.Step {
 		Summary:     "Pin Calico's node address detection " + where + ", unless it is safe already, and roll calico-node",
 		UndoSummary: "Restore Calico's address detection, and roll calico-node",
 		Do:          func(ctx context.Context) error { return s.setMethod(ctx, true) },
-		Undo: func(ctx context.Context) error {
-			if err := s.setMethod(ctx, false); err != nil {
-				return err
-			}
-			// The other plugin signed the condition with its own name, and calico-node signs only as it starts.
-			return kube.Each(ctx, s.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
-				return s.Cluster.SetNetworkAvailable(ctx, node.Name, func(c corev1.NodeCondition) bool {
-					return c.Status == corev1.ConditionFalse && strings.HasSuffix(c.Reason, "IsUp") && c.Reason != upReason
-				}, upReason, "Calico is running on this node")
-			})
-		},
+		Undo:        func(ctx context.Context) error { return s.setMethod(ctx, false) },
 		Holds: func(ctx context.Context) (bool, error) {
 			d, err := s.details()
 			if err != nil || len(d.pins()) == 0 {

@@ -38,7 +38,7 @@ func (s source) pinInstallation(ctx context.Context, d details, p familyPin, pin
 	} else if method == "" {
 		return fmt.Errorf("the Installation %q is gone", p.Installation)
 	}
-	return kube.Await(ctx, s.Cluster, named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0], func(sets []appsv1.DaemonSet) (string, error) {
+	return kube.Await(ctx, s.Cluster, kube.Named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0], func(sets []appsv1.DaemonSet) (string, error) {
 		if len(sets) > 0 && cmp.Or(p.methodOf(&sets[0]), "first-found") == method {
 			return "", nil
 		}

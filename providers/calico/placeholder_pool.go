@@ -14,26 +14,26 @@ import (
 	"example.com/cni-migrate/providers"
 )
 
-func (s source) placeholders() kube.Query {
+func (s side) placeholders() kube.Query {
 	return kube.Query{Resource: s.stored("ippools"), Labels: mark.Labels("placeholder")}
 }
 
-// addPlaceholderPool has Calico count the new range as pods. It then stops masquerading toward them,
-// and masquerades their traffic to the outside, which the new plugin must not do yet. Routed pods
+// addPlaceholderPool has Calico count the other plugin's range as pods. It then stops masquerading toward them,
+// and masquerades their traffic to the outside, which that plugin must not do meanwhile. Routed pods
 // are masqueraded by neither.
-func (s source) addPlaceholderPool() providers.Step {
+func (s side) addPlaceholderPool(stage providers.Stage) providers.Step {
 	return providers.Step{
-		Name: "add-placeholder-pool", Stage: providers.MakeRoom,
-		Summary:     "Add a disabled Calico pool for the new range, so that source addresses survive",
+		Name: "add-placeholder-pool", Stage: stage,
+		Summary:     "Add a disabled Calico pool for the other plugin's range, so that source addresses survive",
 		UndoSummary: "Delete the placeholder pool",
 		Do: func(ctx context.Context) error {
-			for i, cidr := range s.Plan.To.CIDRs {
+			for i, cidr := range s.Peer.CIDRs {
 				var pool unstructured.Unstructured
 				if err := pool.UnmarshalJSON(kube.MustJSON(calicov3.IPPool{
 					TypeMeta:   metav1.TypeMeta{APIVersion: s.stored("ippools").GroupVersion().String(), Kind: calicov3.KindIPPool},
 					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", mark.Name, i), Labels: s.placeholders().Labels},
 					Spec: calicov3.IPPoolSpec{
-						CIDR: cidr.String(), BlockSize: max(cidr.Addr().BitLen()-6, cidr.Bits()), NATOutgoing: s.Plan.To.Masquerades(plan.FamilyOf(cidr.Addr())),
+						CIDR: cidr.String(), BlockSize: max(cidr.Addr().BitLen()-6, cidr.Bits()), NATOutgoing: s.Peer.Masquerades(plan.FamilyOf(cidr.Addr())),
 						Disabled: true, DisableBGPExport: true, NodeSelector: "!all()",
 						IPIPMode: calicov3.IPIPModeNever, VXLANMode: calicov3.VXLANModeNever,
 					},
@@ -49,7 +49,7 @@ func (s source) addPlaceholderPool() providers.Step {
 		Undo: func(ctx context.Context) error { return s.Cluster.Remove(ctx, s.placeholders()) },
 		Holds: func(ctx context.Context) (bool, error) {
 			pools, err := s.Cluster.List(ctx, s.placeholders())
-			return len(pools) == len(s.Plan.To.CIDRs), err
+			return len(pools) == len(s.Peer.CIDRs), err
 		},
 	}
 }

@@ -77,7 +77,7 @@ func readPolicies(inv *inventory.Inventory) (*policy.Set, error) {
 }
 
 // admitProbes puts a policy before all others that says of the probes what their NetworkPolicy does. It goes with their namespace.
-func (s source) admitProbes(ctx context.Context, admit bool) error {
+func (s side) admitProbes(ctx context.Context, admit bool) error {
 	if !admit {
 		return nil
 	}

@@ -94,7 +94,7 @@ func (i installation) declarations() []declaration {
 		}
 		all = append(all, d)
 	}
-	d := declaration{by: "DaemonSet " + pods.Name(i.set), cidr: i.env(nodeContainer, "CALICO_IPV4POOL_CIDR"), reconcile: i.reconcileEnvironment,
+	d := declaration{by: "DaemonSet " + pods.Name(i.set), cidr: i.env(nodeContainer, poolVariable), reconcile: i.reconcileEnvironment,
 		routed: isOff(i.env(nodeContainer, "CALICO_IPV4POOL_NAT_OUTGOING"))}
 	if ipip, vxlan := i.env(nodeContainer, "CALICO_IPV4POOL_IPIP"), i.env(nodeContainer, "CALICO_IPV4POOL_VXLAN"); ipip+vxlan != "" {
 		d.overlay = overlayOf(ipip, vxlan)

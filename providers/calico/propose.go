@@ -1,7 +1,6 @@
 package calico
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -26,9 +25,8 @@ func propose(in check.Input, _ []byte) error {
 	mode, overhead := found.encapsulation()
 	from := plan.Network{
 		Plugin: "calico", Description: fmt.Sprintf("Calico %s, %s", version, mode),
-		TunnelPort: found.vxlanPort(), LinkPrefix: "cali", ForwardChain: "cali-FORWARD",
-		ConfigFile: cmp.Or(found.env(installContainer, "CNI_CONF_NAME"), "10-calico.conflist"),
-		Overlay:    overhead > 0, Assumed: found.assumed, Reserved: found.reserved(), Chained: found.chained(),
+		TunnelPort: found.vxlanPort(), LinkPrefix: linkPrefix, ForwardChain: forwardChain, ConfigFile: found.listFile(),
+		Overlay: overhead > 0, Assumed: found.assumed, Reserved: found.reserved(), Chained: found.chained(),
 	}
 	if found.absent {
 		from.Description = "no Calico"
@@ -65,9 +63,12 @@ func propose(in check.Input, _ []byte) error {
 	}
 	from.Details = kube.MustJSON(found.details(in.Plan.To))
 	in.Plan.From, in.Plan.Installer, in.Plan.Owners = from, found.installer(), found.owners()
-	in.Plan.ConfDir = found.hostPath("cni-net-dir", "/etc/cni/net.d")
-	in.Plan.BinDir = found.hostPath("cni-bin-dir", "/opt/cni/bin")
+	in.Plan.ConfDir, in.Plan.BinDir = found.cniDirs()
 	return nil
+}
+
+func (i installation) cniDirs() (conf, bin string) {
+	return i.hostPath("cni-net-dir", "/etc/cni/net.d"), i.hostPath("cni-bin-dir", "/opt/cni/bin")
 }
 
 func (i installation) describe(pool calicov3.IPPool) string {

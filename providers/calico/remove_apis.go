@@ -19,8 +19,8 @@ const (
 // apiServer selects the APIService before its server: without one, it breaks discovery and stalls the deletion of every namespace.
 func apiServer() []kube.Query {
 	return slices.Concat(
-		named(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, "", "v3."+viewGroup),
-		named(kube.Namespaces, "", apiServerName))
+		kube.Named(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, "", "v3."+viewGroup),
+		kube.Named(kube.Namespaces, "", apiServerName))
 }
 
 func (s source) removeAPIs() providers.Step {
@@ -41,7 +41,7 @@ func (s source) removeAPIs() providers.Step {
 // apis selects what would fail closed once Calico has stopped.
 func (s source) apis(ctx context.Context) ([]kube.Query, error) {
 	admission := func(version, resource string, names ...string) []kube.Query {
-		return named(schema.GroupVersionResource{Group: admissionv1.GroupName, Version: version, Resource: resource}, "", names...)
+		return kube.Named(schema.GroupVersionResource{Group: admissionv1.GroupName, Version: version, Resource: resource}, "", names...)
 	}
 	queries := slices.Concat(
 		admission("v1", "validatingwebhookconfigurations", webhooks),

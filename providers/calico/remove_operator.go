@@ -41,7 +41,7 @@ func (s source) uninstall() providers.Step {
 		Name: "delete-installation", Stage: providers.Remove,
 		Summary: "Delete the operator's resources, the Installation last, and wait while the operator removes Calico",
 		Deletes: func(context.Context) ([]kube.Query, error) {
-			return append(named(kube.Namespaces, "", operatorNamespace), apiServer()...), nil
+			return append(kube.Named(kube.Namespaces, "", operatorNamespace), apiServer()...), nil
 		},
 		Do: func(ctx context.Context) error {
 			d, err := s.details()
@@ -61,7 +61,7 @@ func (s source) uninstall() providers.Step {
 			if err := s.stopAgents(ctx, d); err != nil {
 				return err
 			}
-			return s.removeInOrder(ctx, append(apiServer(), named(kube.Namespaces, "", operatorNamespace)...))
+			return s.removeInOrder(ctx, append(apiServer(), kube.Named(kube.Namespaces, "", operatorNamespace)...))
 		},
 	}
 }
@@ -94,13 +94,13 @@ func (s source) operatorObjects(context.Context) ([]kube.Query, error) {
 	d, err := s.details()
 	home, names := cmp.Or(d.OperatorNamespace, operatorName), []string{operatorName, operatorName + "-secrets", operatorName + "-uninstall"}
 	queries := slices.Concat(
-		named(kube.Deployments, home, operatorName),
-		named(kube.RoleBindings, home, names...),
-		named(kube.ClusterRoleBindings, "", names...),
-		named(kube.ClusterRoles, "", names...),
-		named(kube.ServiceAccounts, home, names...))
+		kube.Named(kube.Deployments, home, operatorName),
+		kube.Named(kube.RoleBindings, home, names...),
+		kube.Named(kube.ClusterRoleBindings, "", names...),
+		kube.Named(kube.ClusterRoles, "", names...),
+		kube.Named(kube.ServiceAccounts, home, names...))
 	if d.OwnsNamespace {
-		queries = append(queries, named(kube.Namespaces, "", home)...)
+		queries = append(queries, kube.Named(kube.Namespaces, "", home)...)
 	}
 	return queries, err
 }

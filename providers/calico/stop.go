@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/providers"
@@ -22,21 +21,13 @@ const (
 // deployments are those of Calico's manifests. Each labels its pods k8s-app=NAME.
 var deployments = []string{controllers, typha, webhooks}
 
-func named(resource schema.GroupVersionResource, namespace string, names ...string) []kube.Query {
-	queries := make([]kube.Query, len(names))
-	for i, name := range names {
-		queries[i] = kube.Query{Resource: resource, Namespace: namespace, Name: name}
-	}
-	return queries
-}
-
-func (s source) stop() providers.Step {
+func (s side) stop() providers.Step {
 	return providers.Step{
 		Name: "stop-calico", Stage: providers.Remove,
 		Summary: "Stop Calico's controllers, then calico-node in batches, then Typha",
 		Deletes: func(context.Context) ([]kube.Query, error) {
 			d, err := s.details()
-			return append(named(kube.DaemonSets, d.Namespace, d.DaemonSet), named(kube.Deployments, d.Namespace, deployments...)...), err
+			return append(kube.Named(kube.DaemonSets, d.Namespace, d.DaemonSet), kube.Named(kube.Deployments, d.Namespace, deployments...)...), err
 		},
 		Do: func(ctx context.Context) error {
 			d, err := s.details()
@@ -57,8 +48,8 @@ func (s source) stop() providers.Step {
 	}
 }
 
-func (s source) stopDeployment(ctx context.Context, namespace, name string) error {
-	if err := s.Cluster.Remove(ctx, named(kube.Deployments, namespace, name)...); err != nil {
+func (s side) stopDeployment(ctx context.Context, namespace, name string) error {
+	if err := s.Cluster.Remove(ctx, kube.Named(kube.Deployments, namespace, name)...); err != nil {
 		return err
 	}
 	return s.Cluster.AwaitPodsGone(ctx, func() []*corev1.Pod {
@@ -68,8 +59,8 @@ func (s source) stopDeployment(ctx context.Context, namespace, name string) erro
 
 // stopAgents takes the DaemonSet from its pods and ends them a few at a time. A calico-node that stops
 // marks its node's network unavailable, so all at once would leave nowhere to schedule a pod.
-func (s source) stopAgents(ctx context.Context, d details) error {
-	query := named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0]
+func (s side) stopAgents(ctx context.Context, d details) error {
+	query := kube.Named(kube.DaemonSets, d.Namespace, d.DaemonSet)[0]
 	sets, err := s.Cluster.List(ctx, query)
 	if err != nil {
 		return err
@@ -97,10 +88,10 @@ func (s source) stopAgents(ctx context.Context, d details) error {
 		Namespace: d.Namespace, Labels: d.PodLabels})
 }
 
-func (s source) clearCondition(ctx context.Context, node string) error {
+func (s side) clearCondition(ctx context.Context, node string) error {
 	if node == "" {
 		return nil
 	}
 	return s.Cluster.SetNetworkAvailable(ctx, node, func(c corev1.NodeCondition) bool { return strings.HasPrefix(c.Reason, "Calico") },
-		"NetworkMigrated", s.Plan.To.Plugin+" serves this node")
+		kube.Migrated, s.Peer.Plugin+" serves this node")
 }

@@ -5,14 +5,12 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/cilium/cilium/api/v1/models"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
-	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
 )
 
@@ -20,34 +18,24 @@ import (
 var agentStatusScript string
 
 // checkAgent comes after the cordon, so that a node whose agent is unwell takes no more pods.
-func (t target) checkAgent() providers.NodeStep {
+func (s side) checkAgent(before providers.NodeStage, back bool) providers.NodeStep {
 	return providers.NodeStep{
-		Name: "check-cilium-agent", Before: providers.Drain,
+		Name: "check-cilium-agent", Before: before, Back: back,
 		Summary: "Check that the node's Cilium agent is healthy and does not masquerade",
-		Do:      func(ctx context.Context, node *corev1.Node) error { return t.expectAgent(ctx, node.Name, false) },
+		Do:      func(ctx context.Context, node *corev1.Node) error { return s.expectAgent(ctx, node.Name, false) },
 	}
 }
 
 // expectAgent asks the agent itself: it reads its settings only as it starts, so they can differ from the release's.
-func (t target) expectAgent(ctx context.Context, node string, masquerading bool) error {
-	d, err := detailsOf(t.Plan)
+func (s side) expectAgent(ctx context.Context, node string, masquerading bool) error {
+	d, err := detailsIn(s.Own)
 	if err != nil {
 		return err
 	}
-	if err := t.Cluster.Until(ctx, func() (string, error) {
-		if t.Cluster.Node(node) == nil {
-			return "", host.ErrNodeGone
-		}
-		if slices.ContainsFunc(t.Cluster.PodsOn(node), func(pod *corev1.Pod) bool {
-			return pods.Workload(pod) == kube.System+"/"+agentSet && pods.Ready(pod)
-		}) {
-			return "", nil
-		}
-		return "the Cilium agent to be Ready on " + node, nil
-	}, kube.OnNode(node)); err != nil {
+	if err := s.Cluster.AwaitAgent(ctx, kube.System, agentSet, node); err != nil {
 		return err
 	}
-	report, err := t.Run(ctx, node, host.Task{Name: "agent-status", Script: agentStatusScript, Args: []string{d.RunPath}})
+	report, err := s.Run(ctx, node, host.Task{Name: "agent-status", Script: agentStatusScript, Args: []string{d.RunPath}})
 	if err != nil {
 		return err
 	}

@@ -13,23 +13,23 @@ import (
 	"example.com/cni-migrate/providers/cilium/internal/shadow"
 )
 
-func (t target) bridge() providers.Bridge {
+func (s side) bridge() providers.Bridge {
 	return providers.Bridge{
 		Run: func(ctx context.Context, peer providers.Bridge) error {
-			deriver, err := t.deriver()
+			deriver, err := s.deriver()
 			if err != nil {
 				return err
 			}
-			return shadow.Run(ctx, t.Cluster, deriver, peer)
+			return shadow.Run(ctx, s.Cluster, deriver, peer)
 		},
-		Await: func(ctx context.Context, peer providers.Bridge) error { return shadow.Await(ctx, t.Cluster, peer) },
-		Clear: func(ctx context.Context) error { return shadow.Clear(ctx, t.Cluster) },
+		Await: func(ctx context.Context, peer providers.Bridge) error { return shadow.Await(ctx, s.Cluster, peer) },
+		Clear: func(ctx context.Context) error { return shadow.Clear(ctx, s.Cluster) },
 		Rules: shadow.Rules(),
 	}
 }
 
-func (t target) deriver() (shadow.Deriver, error) {
-	d, err := detailsOf(t.Plan)
+func (s side) deriver() (shadow.Deriver, error) {
+	d, err := detailsIn(s.Own)
 	if err != nil {
 		return shadow.Deriver{}, err
 	}
@@ -38,24 +38,24 @@ func (t target) deriver() (shadow.Deriver, error) {
 
 // compareIdentities guards against an agent that labels pods otherwise than we do, which would make
 // every policy judge old and new pods differently.
-func (t target) compareIdentities() providers.Step {
+func (s side) compareIdentities() providers.Step {
 	return providers.Step{
 		Name: "compare-identities", Stage: providers.Prove,
 		Summary: "Check that the bridge derives the same identity for a probe as Cilium does",
 		Do: func(ctx context.Context) error {
-			deriver, err := t.deriver()
+			deriver, err := s.deriver()
 			if err != nil {
 				return err
 			}
-			namespace, err := t.Cluster.Typed.CoreV1().Namespaces().Get(ctx, probe.Namespace, metav1.GetOptions{})
+			namespace, err := s.Cluster.Typed.CoreV1().Namespaces().Get(ctx, probe.Namespace, metav1.GetOptions{})
 			if err != nil {
 				return err
 			}
-			anchors := probe.Prober{Hosts: t.Hosts}.Anchors(t.Plan.To)
+			anchors := probe.Prober{Hosts: s.Hosts}.Anchors(*s.Own)
 			if len(anchors) == 0 {
 				return errors.New("the trial's probes are gone; run \"migrate rollback\" and start again")
 			}
-			if err := shadow.Compare(ctx, t.Cluster, anchors[0], deriver.Identity(anchors[0], namespace.Labels)); err != nil {
+			if err := shadow.Compare(ctx, s.Cluster, anchors[0], deriver.Identity(anchors[0], namespace.Labels)); err != nil {
 				return fmt.Errorf("probe %s: %w", pods.Name(anchors[0]), err)
 			}
 			return nil

@@ -100,7 +100,7 @@ func installChecks() []check.Check {
 				return nil
 			}
 			return append(in.Workloads(func(t inventory.Template) bool {
-				return anyPort(t.Spec, func(port corev1.ContainerPort) bool { return port.Protocol == corev1.ProtocolSCTP })
+				return pods.AnyPort(t.Spec, func(port corev1.ContainerPort) bool { return port.Protocol == corev1.ProtocolSCTP })
 			}), check.Where(in.Services, func(s *corev1.Service) string { return pods.Name(s) }, func(s *corev1.Service) bool {
 				return slices.ContainsFunc(s.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol == corev1.ProtocolSCTP })
 			})...)
@@ -116,11 +116,7 @@ func installChecks() []check.Check {
 				})
 			})
 		},
-	}, {
-		Name: podsStarting, Severity: check.Block, Waivable: true,
-		Message: "during cleanup: pods keep starting, and one that starts while an agent restarts is cut off by egress policies for up to half a minute",
-		Remedy:  "hold rollouts and Jobs for the while",
-	}}
+	}, quietCheck()}
 }
 
 // uniqueLabels names the keys that count toward an identity, and have many values within one workload.
@@ -152,10 +148,4 @@ func uniqueLabels(in check.Input, d details) []check.Hit {
 // isTetragons reports whether a resource of Cilium's API group belongs to Tetragon, which shares the group.
 func isTetragons(resource schema.GroupResource) bool {
 	return !strings.HasPrefix(resource.Resource, "cilium")
-}
-
-func anyPort(spec *corev1.PodSpec, chosen func(corev1.ContainerPort) bool) bool {
-	return slices.ContainsFunc(slices.Concat(spec.Containers, spec.InitContainers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, chosen)
-	})
 }

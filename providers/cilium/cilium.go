@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
@@ -40,17 +41,17 @@ type provider struct{}
 func (provider) Name() string { return "cilium" }
 
 func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, bool) {
-	if role != providers.Target {
-		return providers.Part{}, false
+	if role == providers.Source {
+		return source{side{env.As(role)}}.part(), true
 	}
-	t := target{env}
+	t := target{side{env.As(role)}}
 	return providers.Part{
 		Reads:      func(resource schema.GroupResource) bool { return resource == ciliumNodes },
 		Load:       load,
 		Propose:    propose,
 		Checks:     installChecks(),
 		PreMigrate: []providers.Step{t.install(), t.compareIdentities()},
-		PerNode:    []providers.NodeStep{t.checkAgent()},
+		PerNode:    []providers.NodeStep{t.checkAgent(providers.Drain, false)},
 		Cleanup:    []providers.Step{t.promote(), t.restartAgents(), t.handOver(), t.unpinLinks()},
 		Advice:     func() manual.Advice { return manual.Advice{After: adoption(t.Plan)} },
 		Policies:   t.policies(),
@@ -61,6 +62,9 @@ func (provider) Play(role providers.Role, env *providers.Env) (providers.Part, b
 }
 
 func load(ctx context.Context, install providers.Install) ([]byte, error) {
+	if install.Manifest != "" {
+		return nil, fault.Usage("Cilium is installed from its chart; leave out --manifest, and pass --chart or --values")
+	}
 	if install.Chart == "" && !install.Offline {
 		install.Chart, install.ChartVersion = officialChart, cmp.Or(install.ChartVersion, provenVersion)
 	}
@@ -68,8 +72,11 @@ func load(ctx context.Context, install providers.Install) ([]byte, error) {
 	return kube.MustJSON(loaded), err
 }
 
+// side is Cilium in either role.
+type side struct{ providers.Side }
+
 // target is Cilium as the plugin that is moved to.
-type target struct{ *providers.Env }
+type target struct{ side }
 
 // details is Cilium's part of the stored plan.
 type details struct {
@@ -86,18 +93,24 @@ type details struct {
 	SCTP       bool `json:"sctp,omitempty"`
 	// Conflicts are the user's settings that cannot be had. A plan that has any is never stored.
 	Conflicts []string `json:"conflicts,omitempty"`
+	// Release names a source's. Cramped is true if its agents must restart before another plugin can be installed.
+	Release string `json:"release,omitempty"`
+	Cramped bool   `json:"cramped,omitempty"`
 }
 
-func detailsOf(p *plan.Plan) (details, error) {
+func detailsOf(p *plan.Plan) (details, error) { return detailsIn(&p.To) }
+
+func detailsIn(own *plan.Network) (details, error) {
 	var d details
-	if err := json.Unmarshal(p.To.Details, &d); err != nil {
+	if err := json.Unmarshal(own.Details, &d); err != nil {
 		return d, fmt.Errorf("read Cilium's part of the run's record: %w", err)
 	}
 	return d, nil
 }
 
-func (t target) release() helm.Release {
-	return helm.Release{Cluster: t.Cluster, Namespace: kube.System, Name: releaseName(t.Plan)}
+func (s side) release() helm.Release {
+	d, _ := detailsIn(s.Own)
+	return helm.Release{Cluster: s.Cluster, Namespace: kube.System, Name: cmp.Or(d.Release, releaseName(s.Plan))}
 }
 
 // deploy brings the release to the user's values with ours for that time on top.

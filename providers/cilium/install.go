@@ -2,21 +2,11 @@ package cilium
 
 import (
 	"context"
-	_ "embed"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/providers"
 )
-
-//go:embed clean_hosts.sh
-var cleanHostsScript string
 
 func (t target) install() providers.Step {
 	return providers.Step{
@@ -48,42 +38,8 @@ func (t target) startAgents(ctx context.Context, when period, label string) erro
 
 // uninstall may delete all of Cilium, since a run starts only in a cluster that has none.
 func (t target) uninstall(ctx context.Context) error {
-	d, err := detailsOf(t.Plan)
-	if err != nil {
+	if err := t.stop(ctx); err != nil {
 		return err
 	}
-	if err := t.release().Uninstall(); err != nil {
-		return err
-	}
-	if err := t.Cluster.AwaitPodsGone(ctx, func() []*corev1.Pod {
-		return slices.DeleteFunc(t.Cluster.PodsIn(kube.System), func(pod *corev1.Pod) bool {
-			return pod.Labels["app.kubernetes.io/part-of"] != "cilium"
-		})
-	}); err != nil {
-		return err
-	}
-	if err := t.Everywhere(ctx, host.Task{Name: "clean-cilium", Script: cleanHostsScript, Mounts: []string{"/sys/fs/bpf"},
-		Args: []string{t.Plan.ConfDir, t.Plan.To.ConfigFile, t.Plan.BinDir, d.RunPath}}); err != nil {
-		return err
-	}
-	crds, err := t.Cluster.GroupCRDs(ctx, group)
-	if err != nil {
-		return err
-	}
-	crds = slices.DeleteFunc(crds, func(q kube.Query) bool { return isTetragons(schema.ParseGroupResource(q.Name)) })
-	if err := t.Cluster.Remove(ctx, append(crds, kube.Query{Resource: kube.Leases, Namespace: kube.System, Name: operator + "-resource-lock"})...); err != nil {
-		return err
-	}
-	// Helm has deleted the namespaces that it made, and a new start would fail on one that lingers.
-	for _, name := range d.Namespaces {
-		if err := kube.Await(ctx, t.Cluster, kube.Query{Resource: kube.Namespaces, Name: name}, func(found []metav1.PartialObjectMetadata) (string, error) {
-			if len(found) > 0 && found[0].DeletionTimestamp != nil {
-				return "namespace " + name + " to be deleted", nil
-			}
-			return "", nil
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return t.erase(ctx)
 }

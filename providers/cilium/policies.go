@@ -105,9 +105,9 @@ func (t target) applyPolicies(ctx context.Context, translation policy.Translatio
 }
 
 // admitProbes edits only the selectors. After cleanup, the rest of each policy is the user's.
-func (t target) admitProbes(ctx context.Context, admit bool) error {
+func (s side) admitProbes(ctx context.Context, admit bool) error {
 	return kube.OnConflict(func() error {
-		found, err := t.Cluster.List(ctx, kube.Query{Resource: clusterwide, Labels: mark.Labels(cnp.Component)})
+		found, err := s.Cluster.List(ctx, kube.Query{Resource: clusterwide, Labels: mark.Labels(cnp.Component)})
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (t target) admitProbes(ctx context.Context, admit bool) error {
 					changes = append(changes, kube.Operation{Op: "add", Path: path, Value: spare(*spec.Selector, admit)})
 				}
 			}
-			err = t.Cluster.Change(ctx, clusterwide, found[i], changes...)
+			err = s.Cluster.Change(ctx, clusterwide, found[i], changes...)
 		}
 		return err
 	})

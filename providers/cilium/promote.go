@@ -4,11 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,13 +16,6 @@ import (
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers"
-)
-
-const (
-	// podsStarting is the waiver for restarting agents in a cluster that is never quiet.
-	podsStarting = "pods-starting"
-	// startingFor is how long an unready pod counts as starting, and not as broken.
-	startingFor = 2 * time.Minute
 )
 
 func (t target) promote() providers.Step {
@@ -45,7 +36,7 @@ func (t target) promote() providers.Step {
 				zerolog.Ctx(ctx).Warn().Msg(note)
 			}
 			if err := t.Cluster.Apply(ctx, kube.ConfigMaps, &corev1.ConfigMap{Data: map[string]string{"cni-config": list},
-				ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: listConfigMap, Labels: map[string]string{"app.kubernetes.io/part-of": "cilium"}},
+				ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Name: listConfigMap, Labels: partOfCilium},
 			}); err != nil {
 				return err
 			}
@@ -58,9 +49,7 @@ func (t target) promote() providers.Step {
 // as the old plugin did, and a new node that lacks one starts no pod.
 func finalList(chain host.Chain, entry json.RawMessage, templates []inventory.Template) (list string, notes []string) {
 	uses := map[string]func(inventory.Template) bool{
-		"portmap": func(t inventory.Template) bool {
-			return anyPort(t.Spec, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
-		},
+		"portmap": func(t inventory.Template) bool { return pods.HasHostPort(t.Spec) },
 		"bandwidth": func(t inventory.Template) bool {
 			return t.Meta.Annotations["kubernetes.io/ingress-bandwidth"] != "" || t.Meta.Annotations["kubernetes.io/egress-bandwidth"] != ""
 		},
@@ -87,45 +76,9 @@ func (t target) restartAgents() providers.Step {
 		Name: "restart-cilium-agents", Stage: providers.Promote,
 		Summary: "Restart each Cilium agent once, in batches, while no pod is starting",
 		Do: func(ctx context.Context) error {
-			policies, err := t.Cluster.Typed.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{})
-			if err != nil {
-				return err
-			}
-			if slices.ContainsFunc(policies.Items, func(p networkingv1.NetworkPolicy) bool {
-				return slices.Contains(p.Spec.PolicyTypes, networkingv1.PolicyTypeEgress)
-			}) {
-				zerolog.Ctx(ctx).Warn().Msg("hold your rollouts now: egress policies drop traffic to a pod that starts while an agent restarts, for up to half a minute")
-			}
-			if err := t.Cluster.Roll(ctx, kube.System, agentSet, t.awaitQuiet); err != nil {
-				return err
-			}
-			return kube.Each(ctx, t.Cluster.Nodes(), func(ctx context.Context, node *corev1.Node) error {
-				masquerading := t.Plan.To.Masquerades(plan.IPv4) || t.Plan.To.Has(plan.IPv6) && t.Plan.To.Masquerades(plan.IPv6)
-				return host.IgnoreNodeGone(t.expectAgent(ctx, node.Name, masquerading))
-			})
+			return t.restart(ctx, t.Own.Masquerades(plan.IPv4) || t.Own.Has(plan.IPv6) && t.Own.Masquerades(plan.IPv6))
 		},
 	}
-}
-
-// awaitQuiet holds a restart back. An agent that is down misses a new pod, and counts it as the outside
-// world until it has caught up.
-func (t target) awaitQuiet(ctx context.Context) error {
-	// Each new pod would count as progress, so in a busy cluster only a deadline of its own ends this wait.
-	deadline := time.Now().Add(t.Cluster.Patience)
-	return t.Cluster.Until(ctx, func() (string, error) {
-		var starting []string
-		for _, pod := range t.Cluster.Pods() {
-			if pods.Networked(pod) && pod.DeletionTimestamp == nil && !pods.Ready(pod) && !pods.Unschedulable(pod) &&
-				time.Since(pod.CreationTimestamp.Time) < startingFor && !t.Plan.Waivers.Cover(podsStarting, pods.Workload(pod)) {
-				starting = append(starting, pods.Workload(pod))
-			}
-		}
-		pending := kube.Pending("%s to finish starting (--waive "+podsStarting+" goes on regardless)", slices.Compact(starting))
-		if pending != "" && time.Now().After(deadline) {
-			return "", kube.Timeout{Pending: pending, After: t.Cluster.Patience}
-		}
-		return pending, nil
-	})
 }
 
 func (t target) handOver() providers.Step {
@@ -136,23 +89,7 @@ func (t target) handOver() providers.Step {
 			if err := t.deploy(ctx, alone); err != nil {
 				return err
 			}
-			// The operator reads its settings only as it starts, and a change to them does not restart it.
-			for _, pod := range t.Cluster.PodsIn(kube.System) {
-				if pods.Workload(pod) != kube.System+"/"+operator {
-					continue
-				}
-				if err := t.Cluster.DeletePods(ctx, []*corev1.Pod{pod}); err != nil {
-					return err
-				}
-			}
-			return t.Cluster.Until(ctx, func() (string, error) {
-				if slices.ContainsFunc(t.Cluster.PodsIn(kube.System), func(pod *corev1.Pod) bool {
-					return pods.Workload(pod) == kube.System+"/"+operator && pods.Ready(pod)
-				}) {
-					return "", nil
-				}
-				return "Cilium's operator to be Ready", nil
-			})
+			return t.restartOperator(ctx)
 		},
 	}
 }

@@ -18,10 +18,14 @@ import (
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers/cilium/internal/shadow"
 )
 
 const (
+	linkPrefix        = "lxc"
+	hostLink          = "cilium_host"
+	listFile          = "05-cilium.conflist"
 	defaultTunnelPort = 8472
 	defaultRunPath    = "/var/run/cilium"
 )
@@ -40,8 +44,8 @@ func propose(in check.Input, data []byte) error {
 		return n
 	}
 	to := &in.Plan.To
-	to.Plugin, to.LinkPrefix, to.HostLink = "cilium", "lxc", "cilium_host"
-	to.ConfigFile, to.Entry = "05-cilium.conflist", json.RawMessage(`{"type":"cilium-cni"}`)
+	to.Plugin, to.LinkPrefix, to.HostLink = "cilium", linkPrefix, hostLink
+	to.ConfigFile, to.Entry = listFile, json.RawMessage(`{"type":"cilium-cni"}`)
 	to.NodeBits = cmp.Or(number("ipam.operator.clusterPoolIPv4MaskSize"), to.NodeBits)
 	to.Routed = in.Plan.From.Routed
 	to.TunnelPort = cmp.Or(number("tunnelPort"), freePort(in))
@@ -64,7 +68,7 @@ func propose(in check.Input, data []byte) error {
 		return err
 	}
 	to.Description = fmt.Sprintf("Cilium %s, VXLAN on UDP port %d", d.Version, to.TunnelPort)
-	to.Details = kube.MustJSON(d)
+	to.Opens, to.Details = fmt.Sprintf("UDP %d and TCP 4240", to.TunnelPort), kube.MustJSON(d)
 	return nil
 }
 
@@ -157,11 +161,7 @@ func (d *details) readAgent(p *plan.Plan, spec corev1.PodSpec) {
 		p.Tools.PullSecrets = append(p.Tools.PullSecrets, secret.Name)
 	}
 	d.Privileged = agent.SecurityContext != nil && agent.SecurityContext.Privileged != nil && *agent.SecurityContext.Privileged
-	for _, volume := range spec.Volumes {
-		if volume.Name == "cilium-run" && volume.HostPath != nil {
-			d.RunPath = volume.HostPath.Path
-		}
-	}
+	d.RunPath = pods.HostPath(&spec, "cilium-run", defaultRunPath)
 }
 
 func isProven(version string) bool {

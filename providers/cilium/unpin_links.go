@@ -1,6 +1,7 @@
 package cilium
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 
@@ -13,12 +14,12 @@ var unpinLinksScript string
 
 // unpinLinks exists because the agent attaches a program to the old plugin's tunnel device, and keeps
 // its pin after the device has gone.
-func (t target) unpinLinks() providers.Step {
+func (s side) unpinLinks() providers.Step {
 	return providers.Step{
 		Name: "unpin-old-links", Stage: providers.Remove,
 		Summary: "Remove the programs that Cilium had attached to the old plugin's links",
 		Do: func(ctx context.Context) error {
-			return t.Everywhere(ctx, host.Task{Name: "unpin-links", Script: unpinLinksScript, Args: []string{t.Plan.From.Plugin}, Mounts: []string{"/sys/fs/bpf"}})
+			return s.Everywhere(ctx, host.Task{Name: "unpin-links", Script: unpinLinksScript, Args: []string{s.Peer.Plugin, cmp.Or(s.Peer.HostLink, s.Peer.Plugin)}, Mounts: []string{"/sys/fs/bpf"}})
 		},
 	}
 }

@@ -104,6 +104,27 @@ delete-installation:
   disruption: Every calico-node stops at once, and nodes take no new pods for the moment that it takes to clear their condition
   onFailure: Keep the operator running, and read its log. Remove the finalizer that is named only if the operator cannot be mended
 remove-operator: *namespace
+make-room-in-cilium: &amend
+  disruption: Cilium's agents restart, a batch at a time. Egress policies drop traffic to a pod that starts just then, for up to half a minute
+  onFailure: Mend what Helm's error names. Hold rollouts and Jobs, or pass `--waive pods-starting`
+undo-make-room-in-cilium: *amend
+stop-cilium-masquerading: *amend
+undo-stop-cilium-masquerading: *amend
+install-calico:
+  onFailure: Look at the log of the calico-node pod that it names. The usual causes are the image, a closed port and a webhook
+undo-install-calico: *nodes
+await-calico:
+  onFailure: Look at the log of calico-node on that node
+stop-cilium: *helm
+erase-cilium:
+  onFailure: If Cilium's agent still runs, stop what applies it. Repair or delete a node that is not Ready
+promote-calico:
+  onFailure: Remove the CNI list that it names from that node. Repair or delete a node that is not Ready
+free-flannel-addresses: *nodes
+stop-flannel: *nodes
+clean-flannel-hosts:
+  onFailure: If flanneld still runs, stop what applies it. Repair or delete a node that is not Ready
+delete-flannel-objects: *namespace
 clean-hosts:
   onFailure: If calico-node still runs, stop what applies it. Repair or delete a node that is not Ready
 delete-calico-objects:

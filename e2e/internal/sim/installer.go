@@ -16,9 +16,11 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// Installer is a stand-in for what puts Calico in a cluster. It re-applies as upstream's source says that
+// Installer is a stand-in for what puts the old plugin in a cluster. It re-applies as upstream's source says that
 // the real one does. Each function may be nil, and no two run at once.
 type Installer struct {
+	// plugin is what it installs, unless that is Calico.
+	plugin  string
 	install func(context.Context, *Cluster) error
 	// reconcile is what it does all the time, and reapply what it does on an occasion such as a restart or an upgrade.
 	reconcile, reapply func(context.Context, *Cluster) error

@@ -111,15 +111,18 @@ func (c *Cluster) judgeNode(ctx context.Context, before, node *corev1.Node, cord
 	for _, marks := range [][2]map[string]string{{before.Labels, node.Labels}, {before.Annotations, node.Annotations}} {
 		for key, value := range marks[0] {
 			ours := strings.HasPrefix(key, "cni-migrate/") || before.Annotations["cni-migrate/scale-down-held"] != "" && strings.HasPrefix(key, "cluster-autoscaler")
-			if marks[1][key] != value && !ours && (!strings.HasPrefix(key, "projectcalico.org/") || c.calicoRuns(ctx)) {
+			orphaned := func() bool {
+				return strings.HasPrefix(key, "projectcalico.org/") && !c.runs(ctx, "calico-node") || key == flannelNote && !c.runs(ctx, "kube-flannel-ds")
+			}
+			if marks[1][key] != value && !ours && !orphaned() {
 				c.violate("changed %s on %s, which is another writer's", key, node.Name)
 			}
 		}
 	}
 }
 
-func (c *Cluster) calicoRuns(ctx context.Context) bool {
-	sets, err := c.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=calico-node"})
+func (c *Cluster) runs(ctx context.Context, daemonSet string) bool {
+	sets, err := c.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + daemonSet})
 	return err == nil && len(sets.Items) > 0
 }
 

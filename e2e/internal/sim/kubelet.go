@@ -120,7 +120,7 @@ func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod, host Host) erro
 		err = c.startProgram(ctx, pod, host)
 	} else {
 		address, err = c.connect(ctx, pod, host)
-		if _, never := pod.Labels[NeverReadyOnCilium]; never && host.Switch {
+		if _, never := pod.Labels[NeverReadyOnCilium]; never && host.onCilium() {
 			ready = corev1.ConditionFalse
 		}
 	}

@@ -16,11 +16,11 @@ import (
 
 // Host is what a simulated node has on its disk and in its kernel.
 type Host struct {
-	Calico, Cilium bool
-	// Switch is true while Cilium's CNI list is there.
-	Switch       bool
-	SafetyNet    bool
-	Masquerading bool
+	Calico, Cilium, Flannel bool
+	// Switch is true while Cilium's CNI list is there, and Override while a copy of Calico's comes before it.
+	Switch, Override bool
+	SafetyNet        bool
+	Masquerading     bool
 	// Manifest is true while the node has the file that MicroK8s applies Calico from.
 	Manifest bool
 
@@ -34,6 +34,8 @@ type Host struct {
 	// CutOff makes every path from or to a Cilium pod of this node fail.
 	CutOff bool
 }
+
+func (h Host) onCilium() bool { return h.Switch && !h.Override }
 
 // Hosts returns a copy of every node's state.
 func (c *Cluster) Hosts() map[string]Host {
@@ -83,13 +85,18 @@ func (c *Cluster) Join(ctx context.Context, name string) error {
 	c.hosts[name] = &Host{}
 	c.mu.Unlock()
 	room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("8"), corev1.ResourceMemory: resource.MustParse("8Gi")}
+	annotations := map[string]string{"example.com/rack": fmt.Sprint("r", number)}
+	switch c.installer.plugin {
+	case "":
+		annotations["projectcalico.org/IPv4Address"], annotations["projectcalico.org/ASNumber"] = nodeAddress(name)+"/24", strconv.Itoa(65000+number)
+		annotations["projectcalico.org/IPv4VXLANTunnelAddr"] = fmt.Sprintf("10.244.%d.%d", 255-number/250, number%250)
+	case flannel:
+		annotations[flannelNote] = nodeAddress(name)
+	}
 	_, err = c.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name,
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations,
 			Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "team": "shop"},
-			Annotations: map[string]string{
-				"projectcalico.org/IPv4Address": nodeAddress(name) + "/24", "projectcalico.org/IPv4VXLANTunnelAddr": fmt.Sprintf("10.244.%d.%d", 255-number/250, number%250),
-				"projectcalico.org/ASNumber": strconv.Itoa(65000 + number), "example.com/rack": fmt.Sprint("r", number),
-			}},
+		},
 		Status: corev1.NodeStatus{
 			Capacity: room, Allocatable: room, NodeInfo: corev1.NodeSystemInfo{BootID: rand.Text()},
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeAddress(name)}},

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The first two octets of the networks' addresses. The new range is the one that migrate chooses for a few nodes.
+// The first two octets of the networks' addresses. Flannel has Calico's. The new range is the one that migrate chooses for a few nodes.
 const (
 	CalicoNet = "10.244."
 	CiliumNet = "10.245."
@@ -35,6 +35,9 @@ func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) 
 	case pod.Labels["k8s-app"] == "calico-node":
 		c.ChangeHost(node, func(host *Host) { host.Calico = true })
 		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CalicoIsUp")
+	case pod.Labels["k8s-app"] == flannel:
+		c.ChangeHost(node, func(host *Host) { host.Flannel = true })
+		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "FlannelIsUp")
 	case pod.Labels["k8s-app"] == "cilium-operator":
 		if config, err := c.Client.CoreV1().ConfigMaps(pod.Namespace).Get(ctx, "cilium-config", metav1.GetOptions{}); err != nil {
 			return errNotYet
@@ -58,22 +61,30 @@ func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) 
 		})
 		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CiliumIsUp")
 	case pod.Labels["cni-migrate/component"] == "node-helper":
-		if !host.Calico {
+		if !host.Calico && !host.Flannel {
 			return errNotYet
 		}
-		c.ChangeHost(node, func(host *Host) { host.SafetyNet, host.Switch = true, arguments(pod)[0] == "on" })
+		c.ChangeHost(node, func(host *Host) {
+			file := &host.Switch
+			if strings.Contains(arguments(pod)[3], "calico") {
+				file = &host.Override
+			}
+			host.SafetyNet, *file = true, arguments(pod)[0] == "on"
+		})
 	}
 	return nil
 }
 
 // connect gives a pod an address from the plugin that the node's switch selects.
 func (c *Cluster) connect(ctx context.Context, pod *corev1.Pod, host Host) (string, error) {
-	if host.Switch && !host.Cilium || !host.Switch && !host.Calico {
+	if host.onCilium() && !host.Cilium || !host.onCilium() && !host.Calico && !host.Flannel {
 		return "", errNotYet
 	}
 	address, number := c.allocate(host)
-	if host.Switch {
+	if host.onCilium() {
 		return address, c.writeEndpoint(ctx, pod, address, number)
+	} else if host.Flannel {
+		return address, nil
 	}
 	patch := fmt.Sprintf(`{"metadata": {"annotations": {"cni.projectcalico.org/podIP": "%[1]s/32", "cni.projectcalico.org/podIPs": "%[1]s/32"}}}`, address)
 	patched, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
@@ -88,7 +99,7 @@ func (c *Cluster) allocate(host Host) (address string, number int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	network := CalicoNet
-	if host.Switch {
+	if host.onCilium() {
 		network = c.ciliumNet
 	}
 	c.addresses[network]++

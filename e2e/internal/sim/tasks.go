@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,7 +26,9 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 		if host.Cilium {
 			links += `, "cilium_host"`
 		}
-		ended.Message = `{"mtu": 1500, "links": [` + links + `], "routes": ["192.0.2.0/24"], "udpPorts": [4789], "configs": ["10-calico.conflist"],
+		list := cmp.Or(map[string]string{flannel: "10-flannel", cilium: "05-cilium"}[c.installer.plugin], "10-calico")
+		port := map[bool]string{true: "4789", false: "8472"}[c.installer.plugin == ""]
+		ended.Message = `{"mtu": 1500, "links": [` + links + `], "routes": ["192.0.2.0/24"], "udpPorts": [` + port + `], "configs": ["` + list + `.conflist"],
 			"rootOwnsDirs": true, "kubeProxy": true, "name": "pods", "cniVersion": "0.3.1", "chained": [{"type": "portmap"}, {"type": "bandwidth"}]}`
 	case "agent-status":
 		ended.Message = fmt.Sprintf(`{"cilium": {"state": "Ok"}, "kubernetes": {"state": "Ok"}, "masquerading": {"enabled": %t}}`, host.Masquerading)
@@ -40,11 +43,15 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 		err = c.awaitSessions(ctx, pod)
 	case "has-file":
 		ended.Message = map[bool]string{true: "yes", false: "no"}[host.Manifest]
-	case "unpin-links":
+	case "unpin-links", "free-addresses":
+	case "remove-switch":
+		c.ChangeHost(node, func(host *Host) { host.Override = false })
+	case "clean-flannel":
+		c.ChangeHost(node, func(host *Host) { host.Flannel = false })
 	case "remove-safety-net":
 		c.ChangeHost(node, func(host *Host) { host.SafetyNet = false })
 	case "clean-calico":
-		c.ChangeHost(node, func(host *Host) { host.Calico = false })
+		c.ChangeHost(node, func(host *Host) { host.Calico, host.Override = false, false })
 	case "clean-cilium":
 		c.ChangeHost(node, func(host *Host) { host.Cilium, host.Switch, host.Masquerading = false, false, false })
 	default:
@@ -61,7 +68,7 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 func (c *Cluster) tryPaths(ctx context.Context, task *corev1.Pod) (report string, err error) {
 	index := -1
 	for path := range slices.Chunk(arguments(task)[1:], 4) {
-		if index++; path[1] != "pod" {
+		if index++; !strings.HasSuffix(path[1], "pod") {
 			continue
 		}
 		for _, address := range []string{path[0], path[2]} {

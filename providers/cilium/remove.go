@@ -1,0 +1,74 @@
+package cilium
+
+import (
+	"context"
+	_ "embed"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/cni-migrate/internal/host"
+	"example.com/cni-migrate/internal/kube"
+)
+
+//go:embed clean_hosts.sh
+var cleanHostsScript string
+
+var partOfCilium = labels.Set{"app.kubernetes.io/part-of": "cilium"}
+
+// stop uninstalls the release, and waits until its pods have ended.
+func (s side) stop(ctx context.Context) error {
+	if err := s.release().Uninstall(); err != nil {
+		return err
+	}
+	return s.Cluster.AwaitPodsGone(ctx, func() []*corev1.Pod {
+		return slices.DeleteFunc(s.Cluster.PodsIn(kube.System), func(pod *corev1.Pod) bool {
+			return !partOfCilium.AsSelector().Matches(labels.Set(pod.Labels))
+		})
+	})
+}
+
+// remains selects what Helm does not delete.
+func (s side) remains(ctx context.Context) ([]kube.Query, error) {
+	crds, err := s.Cluster.GroupCRDs(ctx, group)
+	return append(slices.DeleteFunc(crds, func(q kube.Query) bool { return isTetragons(schema.ParseGroupResource(q.Name)) }),
+		kube.Query{Resource: kube.Leases, Namespace: kube.System, Name: operator + "-resource-lock"},
+		kube.Query{Resource: kube.ConfigMaps, Namespace: kube.System, Name: listConfigMap, Labels: partOfCilium}), err
+}
+
+// erase removes what a Cilium that has stopped leaves on the nodes and in the API.
+func (s side) erase(ctx context.Context) error {
+	d, err := detailsIn(s.Own)
+	if err != nil {
+		return err
+	}
+	if err := s.Everywhere(ctx, host.Task{Name: "clean-cilium", Script: cleanHostsScript, Mounts: []string{"/sys/fs/bpf"},
+		Args: []string{s.Plan.ConfDir, s.Own.ConfigFile, s.Plan.BinDir, d.RunPath}}); err != nil {
+		return err
+	}
+	remains, err := s.remains(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.Cluster.Remove(ctx, remains...); err != nil {
+		return err
+	}
+	// Helm has deleted the namespaces that it made, and a new start would fail on one that lingers.
+	for _, name := range d.Namespaces {
+		if err := kube.Await(ctx, s.Cluster, kube.Query{Resource: kube.Namespaces, Name: name}, func(found []metav1.PartialObjectMetadata) (string, error) {
+			if len(found) > 0 && found[0].DeletionTimestamp != nil {
+				return "namespace " + name + " to be deleted", nil
+			}
+			return "", nil
+		}); err != nil {
+			return err
+		}
+	}
+	if err := s.Cluster.RemoveNodeAnnotations(ctx, "network."+group+"/", "io.cilium.network."); err != nil {
+		return err
+	}
+	return s.Cluster.SignNetworkCondition(ctx, s.Peer.Plugin)
+}
