@@ -26,6 +26,8 @@ func TestLabMigratesTwoAtOnce(t *testing.T) {
 		most = max(most, underWay)
 	}
 	same(t, "the most nodes under way", 2, most)
+	// The roles name the plugins, and are the user's to take back.
+	r.kubectl("delete", "--filename=../docs/rbac")
 	r.succeeds("cleanup", "--yes")
 	r.expectNoLossAtAll("start and cleanup")
 	r.expectMoves(1)
