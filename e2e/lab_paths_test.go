@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"regexp"
 	"strings"
 	"testing"
@@ -51,6 +52,28 @@ func TestLabLeavesStockCiliumAndRollsBack(t *testing.T) {
 	r.expectNoLossAtAll("start and a rollback")
 	r.expectMoves(2)
 	must(t, r.witness.CheckHostPort(t.Context()))
+	becomes(t, "the picture from before", before, r.look)
+}
+
+// TestLabOutlivesAnUpgradeOfCilium has no witness: the upgrade itself takes the networks apart.
+func TestLabOutlivesAnUpgradeOfCilium(t *testing.T) {
+	r := startQuietLab(t, lab.Options{Mode: lab.Cilium, Nodes: 2}).towardCalico()
+	before, err := r.look(t.Context())
+	must(t, err)
+	upgrade := func() {
+		must(t, r.DeployCilium(t.Context()))
+		r.kubectl("--namespace=kube-system", "rollout", "status", "daemonset/cilium", "--timeout=5m")
+		eventually(t, "the agent to rename Calico's list", func(ctx context.Context) error {
+			_, err := r.On(ctx, "n1", "test", "-e", "/etc/cni/net.d/10-calico.conflist.cilium_bak")
+			return err
+		})
+	}
+	r.succeeds(r.start("--stop-after", "1", "--waive", "bridge-outlives-command")...)
+	upgrade()
+	r.succeeds("resume")
+	same(t, "the phase", "migrated", r.status().Phase)
+	upgrade()
+	r.succeeds("rollback", "--yes")
 	becomes(t, "the picture from before", before, r.look)
 }
 

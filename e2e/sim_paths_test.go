@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"example.com/cni-migrate/e2e/internal/sim"
 )
 
@@ -56,4 +58,29 @@ func TestSimLeavesCilium(t *testing.T) {
 	end := s.world()
 	same(t, "what is left of Cilium and of us", nil, end.Objects.Mentions(ciliumLeftovers))
 	same(t, "a node", sim.Host{Calico: true}, end.Hosts["n1"])
+}
+
+func TestSimRoomIsMadeAfterAnUpgradeOfCilium(t *testing.T) {
+	t.Parallel()
+	s := simulateCilium(t, 2)
+	setting := func(key string) string {
+		config, err := s.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(t.Context(), "cilium-config", metav1.GetOptions{})
+		must(t, err)
+		return config.Data[key]
+	}
+	must(t, s.DeployCilium(t.Context(), "cni.exclusive=false", "MTU=1500", "bpf.hostLegacyRouting=true", "enableIdentityMark=false",
+		"extraConfig.prepend-iptables-chains=false"))
+	s.world()
+	s.succeeds(s.start("--stop-after", "1", "--waive", "bridge-outlives-command")...)
+
+	must(t, s.DeployCilium(t.Context()))
+	s.world()
+	s.succeeds("resume")
+	same(t, "the settings after resume", []string{"false", "false"}, []string{setting("cni-exclusive"), setting("enable-ipv4-masquerade")})
+
+	must(t, s.DeployCilium(t.Context()))
+	s.world()
+	s.succeeds("rollback", "--yes")
+	same(t, "the settings after rollback", []string{"true", "true"}, []string{setting("cni-exclusive"), setting("enable-ipv4-masquerade")})
+	s.expectNoPodIn(sim.CalicoNet)
 }

@@ -42,7 +42,7 @@ func TestAnOverlayLeavesTheUsersValues(t *testing.T) {
 	user := Values{"MTU": 1400, "cni": map[string]any{"exclusive": true, "logFile": "x"}}.Clone()
 	first := user.Overlay(Values{"MTU": 1500, "cni.exclusive": false, "bpf.deep.legacy": true})
 	second := first.Overlay(Values{"cni.exclusive": false, "masquerade": false})
-	if mtu, _ := second.Get("MTU"); mtu != 1400.0 || !second.Overlaid() || user.Overlaid() {
+	if mtu, _ := second.Get("MTU"); mtu != 1400.0 || !second.Overlaid() || user.Overlaid() || second.Overlays("MTU") || !second.Overlays("masquerade") {
 		t.Errorf("the second overlay gives %v", second)
 	}
 	// The user upgrades with --reuse-values meanwhile.

@@ -9,19 +9,33 @@ import (
 // replacedKey holds, among a release's own values, what an overlay has replaced. One write so changes both, and any machine can undo it.
 const replacedKey = "cniMigrateReplaced"
 
+// replacement is what the user had at a path. Value is nil if they had nothing.
+type replacement struct {
+	Path  string
+	Value any
+}
+
+func (v Values) replaced() (all []replacement) {
+	entries, _ := v[replacedKey].([]any)
+	for _, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		path, _ := fields["path"].(string)
+		all = append(all, replacement{path, fields["value"]})
+	}
+	return all
+}
+
 // Overlay returns the values with those at the dotted paths on top, in place of any earlier overlay. With none, it returns the user's own.
 func (v Values) Overlay(paths Values) Values {
 	result := v.Clone()
-	earlier, _ := result[replacedKey].([]any)
-	delete(result, replacedKey)
-	for _, entry := range earlier {
-		replaced, _ := entry.(map[string]any)
-		if path, _ := replaced["path"].(string); replaced["value"] == nil {
-			result.unset(path)
+	for _, earlier := range result.replaced() {
+		if earlier.Value == nil {
+			result.unset(earlier.Path)
 		} else {
-			result.Set(path, replaced["value"])
+			result.Set(earlier.Path, earlier.Value)
 		}
 	}
+	delete(result, replacedKey)
 	var replaced []any
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		entry := map[string]any{"path": path}
@@ -39,6 +53,11 @@ func (v Values) Overlay(paths Values) Values {
 
 // Overlaid reports whether the values are other than the user's own.
 func (v Values) Overlaid() bool { return v[replacedKey] != nil }
+
+// Overlays reports whether the value at a dotted path is the overlay's.
+func (v Values) Overlays(path string) bool {
+	return slices.ContainsFunc(v.replaced(), func(r replacement) bool { return r.Path == path })
+}
 
 // unset also drops the tables that it leaves empty.
 func (v Values) unset(path string) {

@@ -109,9 +109,14 @@ type details struct {
 	ListName  string   `json:"listName,omitempty"`
 }
 
+func detailsIn(own *plan.Network) (d details, err error) {
+	err = json.Unmarshal(own.Details, &d)
+	return d, err
+}
+
 func (s side) details() (details, error) {
-	var d details
-	if err := json.Unmarshal(s.Own.Details, &d); err != nil || d.Namespace == "" || len(d.PodLabels) == 0 {
+	d, err := detailsIn(s.Own)
+	if err != nil || d.Namespace == "" || len(d.PodLabels) == 0 {
 		return d, fmt.Errorf("the run's record does not say where Calico runs: %s", s.Own.Details)
 	}
 	return d, nil

@@ -1,7 +1,6 @@
 package calico
 
 import (
-	"encoding/json"
 	"net/netip"
 	"slices"
 	"strings"
@@ -22,8 +21,8 @@ func targetChecks() []check.Check {
 		Message: "Calico cannot be installed beside the old plugin as this says",
 		Remedy:  "pass upstream's calico-vxlan.yaml or calico.yaml with --manifest FILE, and make other changes after cleanup",
 		Find: func(in check.Input) []check.Hit {
-			var d details
-			if json.Unmarshal(in.Plan.To.Details, &d) != nil {
+			d, err := detailsIn(&in.Plan.To)
+			if err != nil {
 				return check.When(true, "no --manifest")
 			}
 			return check.All(d.Conflicts)
@@ -53,8 +52,7 @@ func targetChecks() []check.Check {
 		Message: "Calico's CNI list has another name than the old one, so these would keep their host ports' old rules, and be unreachable there",
 		Remedy:  "give the list the old one's name, in the manifest's cni_network_config",
 		Find: func(in check.Input) (hits []check.Hit) {
-			var d details
-			_ = json.Unmarshal(in.Plan.To.Details, &d)
+			d, _ := detailsIn(&in.Plan.To)
 			for _, facts := range in.Hosts {
 				if d.ListName != "" && d.ListName != facts.Name && slices.ContainsFunc(facts.Chained, func(p host.Plugin) bool { return p.Type() == "portmap" }) {
 					return check.Because("that is "+facts.Name, in.Workloads(func(t inventory.Template) bool { return pods.HasHostPort(t.Spec) }))

@@ -93,9 +93,8 @@ type details struct {
 	SCTP       bool `json:"sctp,omitempty"`
 	// Conflicts are the user's settings that cannot be had. A plan that has any is never stored.
 	Conflicts []string `json:"conflicts,omitempty"`
-	// Release names a source's. Cramped is true if its agents must restart before another plugin can be installed.
+	// Release names a source's.
 	Release string `json:"release,omitempty"`
-	Cramped bool   `json:"cramped,omitempty"`
 }
 
 func detailsOf(p *plan.Plan) (details, error) { return detailsIn(&p.To) }

@@ -22,29 +22,20 @@ func hasRoom(config map[string]string) bool {
 		config["enable-identity-mark"] == "false" && config["prepend-iptables-chains"] == "false"
 }
 
-func hasYielded(config map[string]string) bool {
-	return hasRoom(config) && config["enable-ipv4-masquerade"] == "false" && config["enable-stale-cilium-endpoint-cleanup"] == "false"
-}
-
-// held has the agents restart when we say so.
-func held() helm.Values { return helm.Values{"updateStrategy.type": "OnDelete"} }
-
-// roomValues and yieldValues are what a target has while it runs beside another plugin, but for the CNI list, which stays Cilium's.
-func (s source) roomValues() helm.Values {
-	values := held()
-	if d, _ := detailsIn(s.Own); d.Cramped {
-		maps.Copy(values, helm.Values{periodValue: "room", "cni.exclusive": false, "MTU": s.Own.PathMTU,
-			"bpf.hostLegacyRouting": true, "enableIdentityMark": false, "extraConfig.prepend-iptables-chains": "false"})
+// roomValues are what a target has while it runs beside another plugin, but for the CNI list, which stays Cilium's.
+// Where the user's own values leave room, they are only held, and no agent restarts for them.
+func (s source) roomValues(ctx context.Context) (values helm.Values, needed bool, err error) {
+	current, err := s.release().Values()
+	if err != nil {
+		return nil, false, err
 	}
-	return values
-}
-
-func (s source) yieldValues() helm.Values {
-	values := s.roomValues()
-	maps.Copy(values, helm.Values{periodValue: "yield", "enableIPv4Masquerade": false,
-		"extraConfig.enable-stale-cilium-endpoint-cleanup": "false", "extraConfig.endpoint-gc-interval": "5s",
-		"operator.unmanagedPodWatcher.restart": false, "operator.setNodeTaints": false})
-	return values
+	// An upgrade may have changed the user's values since the run began, so the plan cannot answer this.
+	if room, err := s.configured(ctx, hasRoom); err != nil || room && !current.Overlays(exclusiveValue) {
+		return valuesOf(held()), false, err
+	}
+	values = valuesOf(held(), sharedHost())
+	maps.Copy(values, helm.Values{periodValue: "room", exclusiveValue: false, "MTU": s.Own.PathMTU})
+	return values, true, nil
 }
 
 func (s source) makeRoom() providers.Step {
@@ -53,34 +44,14 @@ func (s source) makeRoom() providers.Step {
 		Summary:     "Have Cilium leave other CNI lists, packet marks and the order of iptables alone, unless it does already, and restart its agents",
 		UndoSummary: "Give Cilium's release its own values again, and restart the agents that lack them",
 		Do: func(ctx context.Context) error {
-			if d, err := detailsIn(s.Own); err != nil || !d.Cramped {
+			values, needed, err := s.roomValues(ctx)
+			if err != nil || !needed {
 				return err
 			}
-			return s.apply(ctx, s.roomValues(), hasRoom, true)
+			return s.apply(ctx, values, hasRoom, true)
 		},
 		Undo:  s.restore,
 		Holds: func(ctx context.Context) (bool, error) { return s.configured(ctx, hasRoom) },
-	}
-}
-
-func (s source) yield() providers.Step {
-	return providers.Step{
-		Name: "stop-cilium-masquerading", Stage: providers.Yield,
-		Summary:     "Leave masquerading to the new plugin, so that source addresses survive, and restart Cilium's agents and operator",
-		UndoSummary: "Have Cilium masquerade again, and restart its agents and operator",
-		Do: func(ctx context.Context) error {
-			if err := s.apply(ctx, s.yieldValues(), hasYielded, false); err != nil {
-				return err
-			}
-			return s.restartOperator(ctx)
-		},
-		Undo: func(ctx context.Context) error {
-			if err := s.apply(ctx, s.roomValues(), hasRoom, true); err != nil {
-				return err
-			}
-			return s.restartOperator(ctx)
-		},
-		Holds: func(ctx context.Context) (bool, error) { return s.configured(ctx, hasYielded) },
 	}
 }
 
@@ -108,7 +79,7 @@ func (s source) restore(ctx context.Context) error {
 		if !values.Overlaid() {
 			return values
 		}
-		return values.Overlay(held())
+		return values.Overlay(valuesOf(held()))
 	}); err != nil {
 		return err
 	}

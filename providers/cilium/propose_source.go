@@ -35,7 +35,7 @@ func proposeSource(in check.Input, _ []byte) error {
 		return n
 	}
 	spec := set.Spec.Template.Spec
-	d := details{Version: strings.TrimPrefix(pods.ImageTag(spec.Containers[0].Image), "v"), Identity: shadow.SettingsOf(config), Cramped: !hasRoom(config)}
+	d := details{Version: strings.TrimPrefix(pods.ImageTag(spec.Containers[0].Image), "v"), Identity: shadow.SettingsOf(config)}
 	d.readAgent(in.Plan, spec)
 	in.Plan.Installer, in.Plan.Owners = plan.Chart, owner.Of(in.Inventory, set)
 	for _, o := range in.Plan.Owners {

@@ -27,6 +27,7 @@ func (s source) part() providers.Part {
 		Checks:     sourceChecks(),
 		PreMigrate: []providers.Step{s.makeRoom(), s.yield(), s.compareIdentities()},
 		PerNode:    []providers.NodeStep{s.checkAgent(providers.Relabel, true)},
+		Return:     []providers.Step{s.yieldAgain()},
 		Cleanup:    s.removal(),
 		Policies:   providers.Policies{Read: s.readPolicies, Holds: isPolicy, AdmitProbes: s.admitProbes},
 		Bridge:     s.bridge(),

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/internal/kube"
@@ -39,11 +36,48 @@ type setting struct {
 	droppable string
 }
 
-const listConfigMap = "cni-configuration"
+const (
+	listConfigMap  = "cni-configuration"
+	exclusiveValue = "cni.exclusive"
+	anyUpgrade     = "may be dropped at your next upgrade"
+)
+
+// sharedHost lets another plugin's routes, marks and rules work.
+func sharedHost() []setting {
+	return []setting{
+		{path: "bpf.hostLegacyRouting", value: true, until: alone, droppable: anyUpgrade},
+		{path: "enableIdentityMark", value: false, until: alone, droppable: anyUpgrade},
+		{path: "extraConfig.prepend-iptables-chains", value: "false", until: alone, droppable: anyUpgrade},
+	}
+}
+
+// foreignPods has Cilium put up with pods that are not its own, and with their shadows.
+func foreignPods() []setting {
+	return []setting{
+		{path: "extraConfig.enable-stale-cilium-endpoint-cleanup", value: "false"},
+		// When another plugin tears Cilium's pods down, their endpoints linger until this sweep.
+		{path: "extraConfig.endpoint-gc-interval", value: "5s", quiet: true},
+		{path: "operator.unmanagedPodWatcher.restart", value: false, until: promoting},
+		{path: "operator.setNodeTaints", value: false, until: promoting},
+	}
+}
+
+// held has the agents restart when we say so, and not whenever their template changes.
+func held() []setting {
+	return []setting{{path: "updateStrategy.type", value: "OnDelete", until: promoting, quiet: true}}
+}
+
+// valuesOf returns settings by their dotted paths, as an overlay takes them.
+func valuesOf(groups ...[]setting) helm.Values {
+	values := helm.Values{}
+	for _, s := range slices.Concat(groups...) {
+		values[s.path] = s.value
+	}
+	return values
+}
 
 // settings are explained in docs/how-it-works.md.
 func settings(p *plan.Plan) []setting {
-	const anyUpgrade = "may be dropped at your next upgrade"
 	all := []setting{
 		{path: "ipam.mode", value: "cluster-pool", until: alone},
 		{path: "ipam.operator.clusterPoolIPv4PodCIDRList", value: p.To.In(plan.IPv4).Ranges(), until: alone},
@@ -56,25 +90,13 @@ func settings(p *plan.Plan) []setting {
 		{path: "cni.confPath", value: p.ConfDir, until: alone},
 		{path: "cni.binPath", value: p.BinDir, until: alone},
 		{path: "cni.uninstall", value: false, until: alone},
-		{path: "bpf.hostLegacyRouting", value: true, until: alone, droppable: anyUpgrade},
-		{path: "enableIdentityMark", value: false, until: alone, droppable: anyUpgrade},
-		{path: "extraConfig.prepend-iptables-chains", value: "false", until: alone, droppable: anyUpgrade},
 
 		{path: "cni.customConf", value: true},
-		{path: "extraConfig.enable-stale-cilium-endpoint-cleanup", value: "false"},
-		// In a rollback the old plugin tears Cilium's pods down, and their endpoints linger until this sweep.
-		{path: "extraConfig.endpoint-gc-interval", value: "5s", quiet: true},
-
-		{path: "operator.unmanagedPodWatcher.restart", value: false, until: promoting},
-		{path: "operator.setNodeTaints", value: false, until: promoting},
-		// The agents restart when we say so, and not whenever their template changes.
-		{path: "updateStrategy.type", value: "OnDelete", until: promoting, quiet: true},
-
 		{path: "cni.customConf", value: false, from: promoting, until: alone, quiet: true},
 		{path: "cni.configMap", value: listConfigMap, from: promoting, until: alone},
-		{path: "cni.exclusive", value: false, from: promoting, until: alone},
+		{path: exclusiveValue, value: false, from: promoting, until: alone},
 	}
-	all = append(all, masquerading(p, plan.IPv4)...)
+	all = slices.Concat(all, sharedHost(), foreignPods(), held(), masquerading(p, plan.IPv4))
 	if p.To.Has(plan.IPv6) {
 		all = append(append(all, masquerading(p, plan.IPv6)...),
 			setting{path: "ipv6.enabled", value: true, until: alone},
@@ -129,62 +151,6 @@ func valueConflicts(p *plan.Plan, user helm.Values) []string {
 			conflicts = append(conflicts, s.path+" (must be unset until cleanup)")
 		}
 	}
-	return conflicts
-}
-
-// configConflicts judges what the agent will really read, so that extraConfig cannot slip a setting past.
-func configConflicts(p *plan.Plan, config map[string]string) []string {
-	return differences(config, labels.Merge(provenConfig(), labels.Set{
-		"custom-cni-conf":                      "true",
-		"write-cni-conf-when-ready":            "",
-		"cni-chaining-mode":                    "none",
-		"enable-ipv6":                          strconv.FormatBool(p.To.Has(plan.IPv6)),
-		"enable-ipv4-masquerade":               "false",
-		"enable-host-legacy-routing":           "true",
-		"enable-identity-mark":                 "false",
-		"kube-proxy-replacement":               "false",
-		"enable-stale-cilium-endpoint-cleanup": "false",
-	}))
-}
-
-// provenConfig is what Cilium must run with beside another plugin, in either role.
-func provenConfig() labels.Set {
-	return labels.Set{
-		"ipam":                                     "cluster-pool",
-		"routing-mode":                             "tunnel",
-		"datapath-mode":                            "veth",
-		"enable-ipv4":                              "true",
-		"enable-bpf-masquerade":                    "false",
-		"enable-endpoint-routes":                   "false",
-		"enable-host-firewall":                     "false",
-		"enable-wireguard":                         "false",
-		"enable-ipsec":                             "false",
-		"enable-policy":                            "default",
-		"enable-k8s-networkpolicy":                 "true",
-		"enable-cilium-network-policy":             "true",
-		"enable-cilium-clusterwide-network-policy": "true",
-		"enable-non-default-deny-policies":         "true",
-		"enable-icmp-rules":                        "true",
-		"allow-localhost":                          "always",
-		"policy-cidr-match-mode":                   "",
-		"policy-audit-mode":                        "false",
-		"identity-allocation-mode":                 "crd",
-		"identity-management-mode":                 "agent",
-		"disable-endpoint-crd":                     "false",
-		"enable-cilium-endpoint-slice":             "false",
-		"label-prefix-file":                        "",
-	}
-}
-
-// differences names each key that is set otherwise than is wanted.
-func differences(config map[string]string, wanted labels.Set) []string {
-	var conflicts []string
-	for key, wanted := range wanted {
-		if actual := config[key]; actual != "" && actual != wanted {
-			conflicts = append(conflicts, fmt.Sprintf("%s in %s (must be %q)", key, configName, wanted))
-		}
-	}
-	slices.Sort(conflicts)
 	return conflicts
 }
 

@@ -109,6 +109,7 @@ make-room-in-cilium: &amend
   onFailure: Mend what Helm's error names. Hold rollouts and Jobs, or pass `--waive pods-starting`
 undo-make-room-in-cilium: *amend
 stop-cilium-masquerading: *amend
+keep-cilium-yielding: *amend
 undo-stop-cilium-masquerading: *amend
 install-calico:
   onFailure: Look at the log of the calico-node pod that it names. The usual causes are the image, a closed port and a webhook

@@ -34,7 +34,7 @@ func (l *Lab) installPlugin(ctx context.Context) error {
 	source := l.CalicoManifest
 	switch l.options.Mode {
 	case Cilium:
-		return l.installCilium(ctx)
+		return l.DeployCilium(ctx)
 	case Flannel:
 		source = func() (string, error) { return flannelManifest(ctx) }
 	default:
@@ -46,8 +46,8 @@ func (l *Lab) installPlugin(ctx context.Context) error {
 	return l.Apply(ctx, text)
 }
 
-// installCilium chains portmap, since nothing else serves host ports beside kube-proxy.
-func (l *Lab) installCilium(ctx context.Context) error {
+// DeployCilium installs the stock release, or upgrades it to its first values. It chains portmap, since nothing else serves host ports beside kube-proxy.
+func (l *Lab) DeployCilium(ctx context.Context) error {
 	chart, err := helm.Load(ctx, l.Kit.Chart, "", []string{l.Kit.Values}, []string{"cni.chainingMode=portmap", "ipam.operator.clusterPoolIPv4PodCIDRList={10.245.0.0/16}"})
 	if err != nil {
 		return err

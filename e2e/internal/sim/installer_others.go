@@ -27,19 +27,22 @@ func Flannel() Installer {
 	}}
 }
 
-// Cilium is a Helm release with the chart's defaults.
+// Cilium is a release of the chart with its own values.
 func Cilium() Installer {
-	return Installer{plugin: cilium, install: func(ctx context.Context, c *Cluster) error {
-		chart, err := helm.Load(ctx, c.Chart, "", nil, []string{"ipam.operator.clusterPoolIPv4PodCIDRList={" + CiliumNet + "0.0/16}"})
-		if err != nil {
-			return err
-		}
-		cluster, err := kube.New(c.Config, time.Minute)
-		if err != nil {
-			return err
-		}
-		return helm.Release{Cluster: cluster, Namespace: system, Name: cilium}.Deploy(ctx, chart, chart.Values)
-	}}
+	return Installer{plugin: cilium, install: func(ctx context.Context, c *Cluster) error { return c.DeployCilium(ctx) }}
+}
+
+// DeployCilium does what "helm upgrade --install --reset-values" does, with each of set after a --set.
+func (c *Cluster) DeployCilium(ctx context.Context, set ...string) error {
+	chart, err := helm.Load(ctx, c.Chart, "", nil, append(set, "ipam.operator.clusterPoolIPv4PodCIDRList={"+CiliumNet+"0.0/16}"))
+	if err != nil {
+		return err
+	}
+	cluster, err := kube.New(c.Config, time.Minute)
+	if err != nil {
+		return err
+	}
+	return helm.Release{Cluster: cluster, Namespace: system, Name: cilium}.Deploy(ctx, chart, chart.Values)
 }
 
 // CalicoManifest returns one to install Calico from: with CRDs, and with the range in place of a pool.
