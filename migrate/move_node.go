@@ -11,10 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/cni-migrate/internal/bgp"
-	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/drain"
 	"example.com/cni-migrate/internal/host"
-	"example.com/cni-migrate/internal/journal"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
@@ -210,62 +208,6 @@ func (m *move) drain(ctx context.Context) error {
 		m.ahead = m.prober.Ahead(kube.Listening(ctx, func(string) {}), m.name, m.arriving)
 	}
 	return m.drainer.Away(ctx)
-}
-
-// recreate lets the verification begin, since the node's network is by now as it will stay.
-func (m *move) recreate(ctx context.Context) error {
-	verdict := make(chan error, 1)
-	go func() { verdict <- m.prove(ctx) }()
-	if err := m.drainer.Residents(ctx); err != nil {
-		<-verdict
-		return err
-	}
-	m.verdict = verdict
-	return nil
-}
-
-func (m *move) verify(ctx context.Context) error {
-	if verdict := m.verdict; verdict != nil {
-		m.verdict = nil
-		return <-verdict
-	}
-	return m.prove(ctx)
-}
-
-// prove asks only the old network to work on the way back, since a broken new one must not bar the way.
-func (m *move) prove(ctx context.Context) error {
-	if err := m.ensureAnchors(ctx, m.arriving, 1); err != nil {
-		return err
-	}
-	peers := []plan.Network{m.Plan.From, m.Plan.To}
-	if m.back {
-		peers = peers[:1]
-	}
-	var results []probe.Result
-	var err error
-	if m.ahead == nil {
-		results, err = m.prober.VerifyNode(ctx, m.name, m.arriving, peers...)
-	} else {
-		results, err = m.ahead(ctx, peers...)
-		m.ahead = nil
-	}
-	if err != nil {
-		return err
-	}
-	return m.judge(ctx, m.name, results)
-}
-
-func (r *run) judge(ctx context.Context, node string, results []probe.Result) error {
-	r.remember(ctx, journal.Entry{Node: node, Event: journal.Verified, Paths: results})
-	err := probe.Judge(results)
-	switch {
-	case err == nil:
-		zerolog.Ctx(ctx).Info().Msgf("%d paths from and to %s are sound", len(results), node)
-	case r.Plan.Waivers.Cover(check.BrokenPaths, node):
-		zerolog.Ctx(ctx).Warn().Msgf("waived: %s", err)
-		return nil
-	}
-	return err
 }
 
 func (m *move) settle(ctx context.Context) error {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 )
@@ -37,16 +37,6 @@ func (m MetaPatch) JSON() []byte {
 	}{m})
 }
 
-// NodePatch is all that we ever change of a Node outside its status.
-type NodePatch struct {
-	Metadata MetaPatch `json:"metadata"`
-	Spec     struct {
-		Unschedulable *bool `json:"unschedulable,omitempty"`
-		// Taints replace the whole list, which the resource version makes safe.
-		Taints *[]corev1.Taint `json:"taints,omitempty"`
-	} `json:"spec,omitzero"`
-}
-
 // MustJSON encodes a value whose type cannot fail to encode.
 func MustJSON(value any) []byte {
 	encoded, err := json.Marshal(value)
@@ -68,42 +58,10 @@ func OnConflict(attempt func() error) (err error) {
 	return err
 }
 
-// PatchNode patches the live node as decide says, provided that it has not changed since decide saw it.
-// It returns once the cache has caught up.
-func (c *Cluster) PatchNode(ctx context.Context, name string, decide func(*corev1.Node, *NodePatch) error) error {
-	nodes := c.Typed.CoreV1().Nodes()
-	var patched *corev1.Node
-	err := OnConflict(func() error {
-		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		patch := NodePatch{Metadata: MetaPatch{ResourceVersion: node.ResourceVersion, Labels: Edits{}, Annotations: Edits{}}}
-		if err := decide(node, &patch); err != nil {
-			return err
-		}
-		if patched = node; len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 && patch.Spec.Unschedulable == nil && patch.Spec.Taints == nil {
-			return nil
-		}
-		patched, err = nodes.Patch(ctx, name, types.MergePatchType, MustJSON(patch), metav1.PatchOptions{})
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("patch node %s: %w", name, err)
-	}
-	return c.Until(ctx, func() (string, error) {
-		if cached := c.Node(name); cached != nil && Older(cached, patched) {
-			return "the watch on nodes to catch up", nil
-		}
-		return "", nil
-	}, OnNode(name))
-}
-
-// Older reports whether a is an earlier state than b of one resource. Resource versions are whole
-// numbers without leading zeros.
+// Older reports whether a is an earlier state than b of one resource.
 func Older(a, b metav1.Object) bool {
-	x, y := a.GetResourceVersion(), b.GetResourceVersion()
-	return len(x) < len(y) || len(x) == len(y) && x < y
+	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
+	return err == nil && order < 0
 }
 
 // PatchPod changes the metadata of this very pod. One that is gone needs no change.
@@ -118,61 +76,6 @@ func (c *Cluster) PatchPod(ctx context.Context, pod *corev1.Pod, patch MetaPatch
 		return nil
 	}
 	return fmt.Errorf("patch pod %s/%s: %w", pod.Namespace, pod.Name, err)
-}
-
-// RemoveNodeAnnotations takes those that start with one of the prefixes off every node.
-func (c *Cluster) RemoveNodeAnnotations(ctx context.Context, prefixes ...string) error {
-	return Each(ctx, c.Nodes(), func(ctx context.Context, node *corev1.Node) error {
-		return IgnoreNotFound(c.PatchNode(ctx, node.Name, func(node *corev1.Node, patch *NodePatch) error {
-			for key := range node.Annotations {
-				if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
-					patch.Metadata.Annotations[key] = nil
-				}
-			}
-			return nil
-		}))
-	})
-}
-
-// SignNetworkCondition puts one plugin's reason on each node's NetworkUnavailable condition, where another that is gone has left its own.
-func (c *Cluster) SignNetworkCondition(ctx context.Context, plugin string) error {
-	plugin = strings.ToUpper(plugin[:1]) + plugin[1:]
-	reason := plugin + "IsUp"
-	return Each(ctx, c.Nodes(), func(ctx context.Context, node *corev1.Node) error {
-		return c.SetNetworkAvailable(ctx, node.Name, func(condition corev1.NodeCondition) bool {
-			return condition.Status == corev1.ConditionFalse && condition.Reason != reason && (strings.HasSuffix(condition.Reason, "IsUp") || condition.Reason == Migrated)
-		}, reason, plugin+" is running on this node")
-	})
-}
-
-// Migrated is the reason that we give the NetworkUnavailable condition when we clear it.
-const Migrated = "NetworkMigrated"
-
-// SetNetworkAvailable replaces the node's NetworkUnavailable condition if it is stale.
-func (c *Cluster) SetNetworkAvailable(ctx context.Context, name string, stale func(corev1.NodeCondition) bool, reason, message string) error {
-	nodes := c.Typed.CoreV1().Nodes()
-	return IgnoreNotFound(OnConflict(func() error {
-		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		for _, condition := range node.Status.Conditions {
-			if condition.Type != corev1.NodeNetworkUnavailable || !stale(condition) {
-				continue
-			}
-			var patch struct {
-				Metadata MetaPatch `json:"metadata"`
-				Status   struct {
-					Conditions []corev1.NodeCondition `json:"conditions"`
-				} `json:"status"`
-			}
-			patch.Metadata.ResourceVersion = node.ResourceVersion
-			patch.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: corev1.ConditionFalse,
-				Reason: reason, Message: message, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}}
-			_, err = nodes.PatchStatus(ctx, name, MustJSON(patch))
-		}
-		return err
-	}))
 }
 
 // Edit sends each selected object the merge patch that decide returns, unless that is nil, provided that

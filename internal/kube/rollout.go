@@ -6,31 +6,12 @@ import (
 	"iter"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/cni-migrate/internal/pods"
 )
-
-// parallelism bounds the requests and pods that one fleet-wide step has under way.
-const parallelism = 24
-
-// Each calls do for every item, a bounded number at once, and stops at the first error.
-func Each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelism)
-	for _, item := range items {
-		group.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			return do(ctx, item)
-		})
-	}
-	return group.Wait()
-}
 
 // BatchSize is how many nodes' network agents may be down at once.
 func BatchSize(nodes int) int { return max(1, nodes/20) }
@@ -194,36 +175,6 @@ func (c *Cluster) agents(set *appsv1.DaemonSet) iter.Seq2[*corev1.Node, *corev1.
 			}
 		}
 	}
-}
-
-// DeletePods deletes pods of ours or of a plugin, never a workload's, and waits until they are gone.
-func (c *Cluster) DeletePods(ctx context.Context, doomed []*corev1.Pod) error {
-	err := Each(ctx, doomed, func(ctx context.Context, pod *corev1.Pod) error {
-		return c.Delete(ctx, corev1.SchemeGroupVersion.WithResource("pods"), pod, metav1.DeletePropagationBackground)
-	})
-	if err != nil {
-		return err
-	}
-	return c.AwaitPodsGone(ctx, func() []*corev1.Pod {
-		return slices.DeleteFunc(slices.Clone(doomed), func(pod *corev1.Pod) bool {
-			cached := c.Pod(pod.Namespace, pod.Name)
-			return cached == nil || cached.UID != pod.UID
-		})
-	})
-}
-
-// AwaitPodsGone waits until left returns no pod on a node that still exists.
-func (c *Cluster) AwaitPodsGone(ctx context.Context, left func() []*corev1.Pod) error {
-	return c.Until(ctx, func() (string, error) {
-		var names []string
-		for _, pod := range left() {
-			if pod.Spec.NodeName == "" || c.Node(pod.Spec.NodeName) != nil {
-				names = append(names, pods.Name(pod)+" on "+pod.Spec.NodeName)
-			}
-		}
-		slices.Sort(names)
-		return Pending("%s to end", names), nil
-	})
 }
 
 // AwaitAgent waits until a node has a Ready pod of the DaemonSet, or is gone.

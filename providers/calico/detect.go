@@ -3,16 +3,13 @@ package calico
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,8 +32,6 @@ const (
 	defaultVXLANPort = 4789
 	unknownVersion   = "of unknown version"
 )
-
-var imageVersion = regexp.MustCompile(`\Av?(\d+)\.(\d+)[^@]*`)
 
 // installation is Calico as the inventory shows it.
 type installation struct {
@@ -143,100 +138,8 @@ func (i installation) namedList() (list host.List) {
 
 func (i installation) chained() []string { return i.namedList().ChainedTypes() }
 
-// isOn and isOff read a switch as Felix does.
-func isOn(value string) bool {
-	return slices.Contains([]string{"true", "1", "y", "yes", "t"}, strings.ToLower(value))
-}
-
-func isOff(value string) bool {
-	return slices.Contains([]string{"false", "0", "n", "no", "f"}, strings.ToLower(value))
-}
-
-func container(set *appsv1.DaemonSet, name string) *corev1.Container {
-	spec := &set.Spec.Template.Spec
-	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
-		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
-			return &containers[i]
-		}
-	}
-	return nil
-}
-
-// variable finds a variable as Felix does, whatever its case.
-func variable(c *corev1.Container, name string) *corev1.EnvVar {
-	if c != nil {
-		for _, env := range slices.Backward(c.Env) {
-			if strings.EqualFold(env.Name, name) {
-				return &env
-			}
-		}
-	}
-	return nil
-}
-
-// env returns a variable's value, following it into a ConfigMap.
-func (i installation) env(containerName, name string) string {
-	c := container(i.set, containerName)
-	fromConfigMap := func(configMap, key string) string {
-		if found := i.ConfigMap(i.set.Namespace, configMap); found != nil {
-			for k, value := range found.Data {
-				if strings.EqualFold(k, key) {
-					return value
-				}
-			}
-		}
-		return ""
-	}
-	switch env := variable(c, name); {
-	case c == nil:
-		return ""
-	case env != nil && env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil:
-		return fromConfigMap(env.ValueFrom.ConfigMapKeyRef.Name, env.ValueFrom.ConfigMapKeyRef.Key)
-	case env != nil:
-		return env.Value
-	}
-	var value string
-	for _, from := range c.EnvFrom {
-		if key, ok := strings.CutPrefix(name, from.Prefix); ok && from.ConfigMapRef != nil {
-			value = cmp.Or(fromConfigMap(from.ConfigMapRef.Name, key), value)
-		}
-	}
-	return value
-}
-
 func (i installation) hostPath(volume, byDefault string) string {
 	return pods.HostPath(&i.set.Spec.Template.Spec, volume, byDefault)
-}
-
-// version returns Calico's version, and its minor if the major is 3. An image may be named by its digest alone.
-func (i installation) version() (version string, minor int) {
-	var candidates []string
-	if agent := container(i.set, nodeContainer); agent != nil {
-		candidates = append(candidates, pods.ImageTag(agent.Image))
-	}
-	if i.declared != nil {
-		candidates = append(candidates, i.declared.Status.Version)
-	}
-	for _, information := range i.objects("clusterinformations") {
-		text, _, _ := unstructured.NestedString(information.Object, "spec", "calicoVersion")
-		candidates = append(candidates, text)
-	}
-	// Each even minor of the operator installs one of Calico: 1.30 has 3.26, and 1.42 has 3.32.
-	if i.operator != nil && len(i.operator.Spec.Template.Spec.Containers) > 0 {
-		if match := imageVersion.FindStringSubmatch(pods.ImageTag(i.operator.Spec.Template.Spec.Containers[0].Image)); match != nil && match[1] == "1" {
-			operatorMinor, _ := strconv.Atoi(match[2])
-			candidates = append(candidates, fmt.Sprint("v3.", 11+operatorMinor/2))
-		}
-	}
-	for _, candidate := range candidates {
-		if match := imageVersion.FindStringSubmatch(candidate); match != nil {
-			if match[1] == "3" {
-				minor, _ = strconv.Atoi(match[2])
-			}
-			return match[0], minor
-		}
-	}
-	return unknownVersion, 0
 }
 
 // encapsulation returns the pools' mode and the bytes that it adds to a packet.

@@ -2,18 +2,12 @@ package calico
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	calicov3 "github.com/projectcalico/api/pkg/apis/projectcalico/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"example.com/cni-migrate/internal/check"
-	"example.com/cni-migrate/internal/kube"
-	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/plan"
-	"example.com/cni-migrate/internal/pods"
 )
 
 // overlay is how a pool carries packets between nodes, as the operator spells it.
@@ -55,127 +49,6 @@ func (o overlay) String() string {
 		return "IPIP " + ipip
 	}
 	return "no overlay (Never)"
-}
-
-// declaration is a pool as an installer asks for it. Either field may be empty.
-type declaration struct {
-	// by is the object that declares it.
-	by      string
-	name    string
-	cidr    string
-	overlay overlay
-	routed  bool
-	// reconcile returns the command that makes the declaration agree with a live pool.
-	reconcile func(calicov3.IPPool) string
-}
-
-// declarations are outermost first. Each only seeds a pool, or fails to change one, so none is the truth.
-func (i installation) declarations() []declaration {
-	var all []declaration
-	if i.declared != nil {
-		for n, pool := range i.declared.Spec.Network.Pools {
-			all = append(all, declaration{by: "Installation " + i.declared.Name, name: pool.Name, cidr: pool.CIDR, routed: pool.NATOutgoing == "Disabled",
-				overlay: overlay(pool.Encapsulation),
-				reconcile: func(live calicov3.IPPool) string {
-					at := fmt.Sprint("/spec/calicoNetwork/ipPools/", n)
-					patch := kube.MustJSON([]kube.Operation{{Op: "add", Path: at + "/cidr", Value: live.Spec.CIDR}, {Op: "add", Path: at + "/encapsulation", Value: overlayOfPool(live)}})
-					return manual.Command("kubectl", "patch", installations.GroupResource().String(), i.declared.Name, "--type=json", "-p", string(patch))
-				}})
-		}
-		return all
-	}
-	if i.k0s != nil {
-		network := i.k0s.Spec.Network
-		d := declaration{by: "ClusterConfig " + i.k0s.Name, cidr: network.PodCIDR, reconcile: reconcileK0s}
-		if mode := cmp.Or(network.Calico.Overlay, "Always"); cmp.Or(network.Calico.Mode, "vxlan") == "vxlan" {
-			d.overlay = overlayOf("", mode)
-		} else {
-			d.overlay = overlayOf(mode, "")
-		}
-		all = append(all, d)
-	}
-	d := declaration{by: "DaemonSet " + pods.Name(i.set), cidr: i.env(nodeContainer, poolVariable), reconcile: i.reconcileEnvironment,
-		routed: isOff(i.env(nodeContainer, "CALICO_IPV4POOL_NAT_OUTGOING"))}
-	if ipip, vxlan := i.env(nodeContainer, "CALICO_IPV4POOL_IPIP"), i.env(nodeContainer, "CALICO_IPV4POOL_VXLAN"); ipip+vxlan != "" {
-		d.overlay = overlayOf(ipip, vxlan)
-	}
-	return append(all, d)
-}
-
-func reconcileK0s(live calicov3.IPPool) string {
-	var config struct {
-		PodCIDR string `json:"podCIDR"`
-		Calico  struct {
-			Mode    string `json:"mode,omitempty"`
-			Overlay string `json:"overlay"`
-		} `json:"calico"`
-	}
-	config.PodCIDR = live.Spec.CIDR
-	switch ipip, vxlan := overlayOfPool(live).modes(); {
-	case vxlan != "Never":
-		config.Calico.Mode, config.Calico.Overlay = "vxlan", vxlan
-	default:
-		config.Calico.Mode, config.Calico.Overlay = "bird", ipip
-	}
-	return manual.Command("kubectl", "-n", kube.System, "patch", clusterConfigs.GroupResource().String(), "k0s", "--type=merge", "-p", string(kube.PatchAt(config, "spec", "network"))) +
-		" (and the same in k0s.yaml; k0s never applies a changed overlay to the pool)"
-}
-
-func (i installation) reconcileEnvironment(live calicov3.IPPool) string {
-	ipip, vxlan := overlayOfPool(live).modes()
-	return manual.Command("kubectl", "-n", i.set.Namespace, "set", "env", "daemonset/"+i.set.Name, "-c", nodeContainer,
-		"CALICO_IPV4POOL_CIDR="+live.Spec.CIDR, "CALICO_IPV4POOL_IPIP="+ipip, "CALICO_IPV4POOL_VXLAN="+vxlan) + " (and the same in what installs it)"
-}
-
-// declaredPools stands in for the live ones where files hold none.
-func (i installation) declaredPools() []calicov3.IPPool {
-	declared := i.declarations()
-	if i.declared == nil || len(declared) == 0 {
-		declared = append(declared, declaration{overlay: "IPIP"})[:1]
-	}
-	var pools []calicov3.IPPool
-	for _, d := range declared {
-		pool := calicov3.IPPool{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(d.name, "default-ipv4-ippool")}}
-		pool.Spec.CIDR, pool.Spec.NATOutgoing = cmp.Or(d.cidr, i.PodSubnet(), "192.168.0.0/16"), !d.routed
-		if d.overlay == "" && operated(i.installer()) && !strings.Contains(d.cidr, ":") {
-			d.overlay = "IPIP"
-		}
-		ipip, vxlan := d.overlay.modes()
-		pool.Spec.IPIPMode, pool.Spec.VXLANMode = calicov3.IPIPMode(ipip), calicov3.VXLANMode(vxlan)
-		pools = append(pools, pool)
-	}
-	return pools
-}
-
-// drift compares each declaration with the pool of its range, or else with the one that pods get addresses from.
-func (i installation) drift() []check.Hit {
-	var hits []check.Hit
-	for _, d := range i.declarations() {
-		at := slices.IndexFunc(i.pools, func(pool calicov3.IPPool) bool { return pool.Spec.CIDR == d.cidr && !pool.Spec.Disabled })
-		if at < 0 {
-			at = slices.IndexFunc(i.pools, func(pool calicov3.IPPool) bool {
-				return !pool.Spec.Disabled && servesPods(pool) && (familyOfPool(pool) == plan.IPv6) == strings.Contains(d.cidr, ":")
-			})
-		}
-		if at < 0 || i.assumed {
-			continue
-		}
-		live, differences := i.pools[at], []string(nil)
-		remedy := "make the declaration agree: " + d.reconcile(live)
-		if d.cidr != "" && d.cidr != live.Spec.CIDR {
-			differences = append(differences, fmt.Sprintf("%s declares the range %s, and IPPool %s has %s", d.by, d.cidr, live.Name, live.Spec.CIDR))
-		}
-		if d.overlay != "" && d.overlay != overlayOfPool(live) {
-			differences = append(differences, fmt.Sprintf("%s declares %s, and IPPool %s has %s", d.by, d.overlay, live.Name, overlayOfPool(live)))
-			ipip, vxlan := d.overlay.modes()
-			patch := kube.PatchAt(kube.Edits{"ipipMode": &ipip, "vxlanMode": &vxlan}, "spec")
-			remedy += "; or, which cuts open connections, the pool: " + manual.Command("kubectl", "patch", "ippools."+i.group, live.Name, "--type=merge", "-p", string(patch))
-		}
-		if len(differences) > 0 {
-			hits = append(hits, check.Hit{Object: "IPPool " + live.Name, Detail: strings.Join(differences, "; "), Remedy: remedy})
-		}
-	}
-	return hits
 }
 
 func familyOfPool(pool calicov3.IPPool) plan.Family {

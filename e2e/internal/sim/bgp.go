@@ -61,7 +61,7 @@ func (c *Cluster) DefineCiliumBGP(ctx context.Context) error {
 func (c *Cluster) all(ctx context.Context, apiVersion, kind string) ([]*unstructured.Unstructured, error) {
 	list, err := c.client(apiVersion, kind, "").List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return nil, kube.IgnoreNotFound(err)
 	}
 	var objects []*unstructured.Unstructured
 	for i := range list.Items {
@@ -139,7 +139,7 @@ func speak(ctx context.Context, c *Cluster) error {
 
 func (c *Cluster) reportSessions(ctx context.Context, node string, addresses []string) error {
 	if len(addresses) == 0 {
-		return ignoreNotFound(c.client(ciliumV2, "CiliumBGPNodeConfig", "").Delete(ctx, node, metav1.DeleteOptions{}))
+		return kube.IgnoreNotFound(c.client(ciliumV2, "CiliumBGPNodeConfig", "").Delete(ctx, node, metav1.DeleteOptions{}))
 	}
 	state, peers := "established", ""
 	if c.Hosts()[node].Shunned {

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+
+	"example.com/cni-migrate/internal/kube"
 )
 
 // Installer is a stand-in for what puts the old plugin in a cluster. It re-applies as upstream's source says that
@@ -99,7 +101,7 @@ func (c *Cluster) defineCalico(ctx context.Context, apiVersion string) error {
 func (c *Cluster) get(ctx context.Context, apiVersion, kind, namespace, name string) (*unstructured.Unstructured, error) {
 	object, err := c.client(apiVersion, kind, namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return nil, kube.IgnoreNotFound(err)
 	}
 	return object, nil
 }
@@ -110,7 +112,7 @@ func (c *Cluster) merge(ctx context.Context, apiVersion, kind, namespace, name, 
 }
 
 func (c *Cluster) remove(ctx context.Context, apiVersion, kind, namespace, name string) error {
-	return ignoreNotFound(c.client(apiVersion, kind, namespace).Delete(ctx, name, metav1.DeleteOptions{}))
+	return kube.IgnoreNotFound(c.client(apiVersion, kind, namespace).Delete(ctx, name, metav1.DeleteOptions{}))
 }
 
 func (c *Cluster) client(apiVersion, kind, namespace string) dynamic.ResourceInterface {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/pods"
 )
 
@@ -81,7 +82,7 @@ func (c *Cluster) untilStarted(pod *corev1.Pod) time.Duration {
 func (c *Cluster) syncPod(ctx context.Context, name cache.ObjectName) error {
 	pod, err := c.Client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if err != nil || pod.Spec.NodeName == "" {
-		return ignoreNotFound(err)
+		return kube.IgnoreNotFound(err)
 	}
 	host, exists := c.host(pod.Spec.NodeName)
 	switch {
@@ -149,7 +150,7 @@ func (c *Cluster) setStatus(ctx context.Context, pod *corev1.Pod, status corev1.
 		}
 		live, err = c.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 	}
-	return ignoreNotFound(err)
+	return kube.IgnoreNotFound(err)
 }
 
 // Finish ends a pod with success, as a Job's does.
@@ -163,12 +164,12 @@ func (c *Cluster) restartSandbox(ctx context.Context, pod *corev1.Pod) error {
 	}
 	patch := fmt.Sprintf(`{"status": {"reason": %q}}`, restarting)
 	_, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-	return ignoreNotFound(err)
+	return kube.IgnoreNotFound(err)
 }
 
 func (c *Cluster) endPod(ctx context.Context, pod *corev1.Pod) error {
 	if pod.Labels["k8s-app"] == "calico-node" {
-		if err := c.setCondition(ctx, pod.Spec.NodeName, corev1.NodeNetworkUnavailable, corev1.ConditionTrue, "CalicoIsDown"); ignoreNotFound(err) != nil {
+		if err := c.setCondition(ctx, pod.Spec.NodeName, corev1.NodeNetworkUnavailable, corev1.ConditionTrue, "CalicoIsDown"); kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -178,14 +179,7 @@ func (c *Cluster) endPod(ctx context.Context, pod *corev1.Pod) error {
 	options := metav1.NewDeleteOptions(0)
 	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
 	if err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options); !apierrors.IsConflict(err) {
-		return ignoreNotFound(err)
+		return kube.IgnoreNotFound(err)
 	}
 	return nil
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/cni-migrate/internal/kube"
 )
 
 // The first two octets of the networks' addresses. Flannel has Calico's. The new range is the one that migrate chooses for a few nodes.
@@ -162,10 +164,10 @@ func (c *Cluster) disconnect(ctx context.Context, pod *corev1.Pod) error {
 	client := c.Dynamic.Resource(Endpoints).Namespace(pod.Namespace)
 	endpoint, err := client.Get(ctx, pod.Name, metav1.GetOptions{})
 	if err != nil {
-		return ignoreNotFound(err)
+		return kube.IgnoreNotFound(err)
 	}
 	if id, _, _ := unstructured.NestedInt64(endpoint.Object, "status", "id"); id == 0 {
 		return nil
 	}
-	return ignoreNotFound(client.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+	return kube.IgnoreNotFound(client.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
 }

@@ -1,0 +1,44 @@
+package calico
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/cni-migrate/internal/pods"
+)
+
+var imageVersion = regexp.MustCompile(`\Av?(\d+)\.(\d+)[^@]*`)
+
+// version returns Calico's version, and its minor if the major is 3. An image may be named by its digest alone.
+func (i installation) version() (version string, minor int) {
+	var candidates []string
+	if agent := container(i.set, nodeContainer); agent != nil {
+		candidates = append(candidates, pods.ImageTag(agent.Image))
+	}
+	if i.declared != nil {
+		candidates = append(candidates, i.declared.Status.Version)
+	}
+	for _, information := range i.objects("clusterinformations") {
+		text, _, _ := unstructured.NestedString(information.Object, "spec", "calicoVersion")
+		candidates = append(candidates, text)
+	}
+	// Each even minor of the operator installs one of Calico: 1.30 has 3.26, and 1.42 has 3.32.
+	if i.operator != nil && len(i.operator.Spec.Template.Spec.Containers) > 0 {
+		if match := imageVersion.FindStringSubmatch(pods.ImageTag(i.operator.Spec.Template.Spec.Containers[0].Image)); match != nil && match[1] == "1" {
+			operatorMinor, _ := strconv.Atoi(match[2])
+			candidates = append(candidates, fmt.Sprint("v3.", 11+operatorMinor/2))
+		}
+	}
+	for _, candidate := range candidates {
+		if match := imageVersion.FindStringSubmatch(candidate); match != nil {
+			if match[1] == "3" {
+				minor, _ = strconv.Atoi(match[2])
+			}
+			return match[0], minor
+		}
+	}
+	return unknownVersion, 0
+}
