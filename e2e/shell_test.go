@@ -24,6 +24,14 @@ func TestBashCompletes(t *testing.T) {
 	p.launch("completion", "csh").expect(2, "bash, zsh and fish")
 }
 
+func TestFishOffersFilesWhereAFlagTakesOne(t *testing.T) {
+	script := localProduct(t, filepath.Join(t.TempDir(), "none")).succeeds("completion", "fish").stdout.String()
+	// fish reads -f as "no files".
+	for text, want := range map[string]bool{"' -l values ": true, "' -l chart ": true, "' -f -l values ": false, "' -f -l zones ": true, "`": false} {
+		same(t, "whether the script has "+text, want, strings.Contains(script, text))
+	}
+}
+
 func TestRunsAsAPluginOfKubectl(t *testing.T) {
 	programs, err := controlPlanePrograms()
 	must(t, err)

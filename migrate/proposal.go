@@ -72,7 +72,7 @@ func (p Proposal) Facts() []manual.Fact {
 	add("Pools", p.Pools...)
 	add("kube-proxy", p.KubeProxy)
 	add("To", p.To)
-	add("Pod ranges", cmp.Or(old, "none")+" today, "+fresh+" afterwards")
+	add("Pod ranges", cmp.Or(old, "none")+" before, "+fresh+" afterwards")
 	if p.KubeProxy != "" {
 		outside := "the outside goes on seeing the nodes' addresses"
 		if len(p.Routed) > 0 {

@@ -47,6 +47,7 @@ func completionCommand() *cli.Command {
 				script = "autoload -U +X compinit bashcompinit\n(( $+functions[compdef] )) || compinit\nbashcompinit\n" + script
 			case "fish":
 				script, err = c.App.ToFishCompletion()
+				script = strings.ReplaceAll(script, "`", "") // which mark a flag's placeholder for the help
 			default:
 				err = fault.Usage("completion takes one of bash, zsh and fish, as in \"migrate completion bash\"")
 			}

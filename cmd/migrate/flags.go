@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -19,11 +20,12 @@ var (
 
 // allFlags returns fresh flags each time, since a flag remembers what it parsed.
 func allFlags(hidden bool) []cli.Flag {
+	namesFile := func(usage string) bool { return strings.Contains(usage, "`FILE") || strings.Contains(usage, "`PATH") }
 	text := func(name, value, usage string, aliases ...string) cli.Flag {
-		return &cli.StringFlag{Name: name, Value: value, Usage: usage, Aliases: aliases, Hidden: hidden}
+		return &cli.StringFlag{Name: name, Value: value, Usage: usage, Aliases: aliases, Hidden: hidden, TakesFile: namesFile(usage)}
 	}
 	list := func(name, usage string, aliases ...string) cli.Flag {
-		return &cli.StringSliceFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: hidden, KeepSpace: true}
+		return &cli.StringSliceFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: hidden, KeepSpace: true, TakesFile: namesFile(usage)}
 	}
 	toggle := func(name, usage string, aliases ...string) cli.Flag {
 		return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: hidden, DisableDefaultText: true}
