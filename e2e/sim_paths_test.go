@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +47,9 @@ func TestSimLeavesCilium(t *testing.T) {
 	s := simulateCilium(t, 2)
 	s.succeeds(s.start("--stop-after", "1", "--waive", "bridge-outlives-command")...)
 	same(t, "the dependence on a command in mid-walk", true, s.status().DependsOnCommand)
+	if text := s.succeeds("status").stdout.String(); !strings.Contains(text, "strangers to the other plugin's policy") {
+		t.Errorf("status printed:\n%s", text)
+	}
 	s.apply(`{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy, metadata: {namespace: default, name: late}}`)
 	s.launch("resume").expect(1, "CiliumNetworkPolicy/default/late", "only Cilium enforces")
 	s.succeeds("resume", "--waive", "policy-refused=CiliumNetworkPolicy/default/late", "--waive", "cilium-objects")

@@ -115,7 +115,7 @@ func (t terminal) writeStatus(w io.Writer, s migrate.Status) {
 	case s.DependsOnCommand && s.Runner != "":
 		add("Bridge", "inside the running command: the cluster depends on that command staying alive")
 	case s.DependsOnCommand:
-		add("Bridge", fmt.Sprintf("NOT RUNNING: the cluster depends on a migrate command being alive, and until one is, policy on %s treats new %s pods as strangers", s.To, s.From))
+		add("Bridge", "NOT RUNNING: the cluster depends on a migrate command being alive, and until one is, new pods may be strangers to the other plugin's policy")
 	}
 	if s.Phase != state.NotStarted {
 		lines = append(lines, nodeLines(s.Nodes)...)
