@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"strings"
 	"testing"
@@ -25,20 +24,6 @@ func (r realLab) towardCalico(replace ...string) realLab {
 	return r
 }
 
-// settledCilium waits before it looks. An agent pins maps for IPv6 as it starts, and without IPv6 unpins them some time after it is Ready.
-func (r realLab) settledCilium() labWorld {
-	eventually(r.t, "the agents to drop their unused maps", func(ctx context.Context) (err error) {
-		for _, node := range r.Nodes() {
-			_, pinned := r.On(ctx, node, "test", "!", "-e", "/sys/fs/bpf/tc/globals/cilium_l2_responder_v6")
-			err = errors.Join(err, pinned)
-		}
-		return err
-	})
-	world, err := r.look(r.t.Context())
-	must(r.t, err)
-	return world
-}
-
 func TestLabGoesThereAndBack(t *testing.T) {
 	r := startLab(t, lab.Options{Mode: lab.VXLAN})
 	for _, way := range []realLab{r, r.towardCalico()} {
@@ -55,7 +40,8 @@ func TestLabGoesThereAndBack(t *testing.T) {
 // TestLabLeavesStockCiliumAndRollsBack has a Cilium that owns the CNI directory and the packet marks, as one does by default.
 func TestLabLeavesStockCiliumAndRollsBack(t *testing.T) {
 	stock := startLab(t, lab.Options{Mode: lab.Cilium})
-	before := stock.settledCilium()
+	before, err := stock.look(t.Context())
+	must(t, err)
 	r := stock.towardCalico()
 	r.launch(r.start()...).expect(3, "calico-host-ports", "shop/edge")
 	r = stock.towardCalico(`"name": "k8s-pod-network"`, `"name": "portmap"`)
@@ -72,7 +58,8 @@ func TestLabLeavesStockCiliumAndRollsBack(t *testing.T) {
 // TestLabOutlivesAnUpgradeOfCilium has no witness: the upgrade itself takes the networks apart.
 func TestLabOutlivesAnUpgradeOfCilium(t *testing.T) {
 	r := startQuietLab(t, lab.Options{Mode: lab.Cilium, Nodes: 2}).towardCalico()
-	before := r.settledCilium()
+	before, err := r.look(t.Context())
+	must(t, err)
 	upgrade := func() {
 		must(t, r.DeployCilium(t.Context()))
 		r.kubectl("--namespace=kube-system", "rollout", "status", "daemonset/cilium", "--timeout=5m")

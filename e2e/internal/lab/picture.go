@@ -19,6 +19,9 @@ var perPod = regexp.MustCompile(strings.Join([]string{
 	`^bpf /sys/fs/bpf/cilium/endpoints/|^bpf .*_[0-9]{5}$`,
 }, "|"))
 
+// racyPin stays or goes by chance at each start of Cilium's agent: its one sweep of disabled maps races with the hook that makes this one.
+const racyPin = "bpf /sys/fs/bpf/tc/globals/cilium_l2_responder_v6"
+
 // ruleHash is Felix's mark on a rule, which changes with the rule's place in its chain.
 var ruleHash = regexp.MustCompile(`"cali:[\w-]+"`)
 
@@ -38,8 +41,8 @@ func (l *Lab) HostInventory(ctx context.Context, node string) ([]string, error) 
 	return lines, nil
 }
 
-// HostPicture is HostInventory without what changes merely because pods were recreated, so two can be compared.
+// HostPicture is HostInventory without what changes merely because pods or agents were recreated, so two can be compared.
 func (l *Lab) HostPicture(ctx context.Context, node string) ([]string, error) {
 	lines, err := l.HostInventory(ctx, node)
-	return slices.DeleteFunc(lines, perPod.MatchString), err
+	return slices.DeleteFunc(lines, func(line string) bool { return perPod.MatchString(line) || line == racyPin }), err
 }
