@@ -35,7 +35,7 @@ func (s source) part() providers.Part {
 			return manual.Advice{
 				Before: []manual.Note{{Text: "Until cleanup, avoid a Helm upgrade of Cilium: it would undo the run's values, which stops the run."},
 					{Text: "Keep the command alive to the end of the walk, or pass --image: Cilium's policy knows each new pod only through the bridge."}},
-				After:  []manual.Note{{Text: "Take Cilium out of whatever automation installed it, and stop giving new nodes the taint node.cilium.io/agent-not-ready."}},
+				After: []manual.Note{{Text: "Take Cilium out of whatever automation installed it, and stop giving new nodes the taint node.cilium.io/agent-not-ready."}},
 			}
 		},
 	}
