@@ -58,6 +58,9 @@ func TestLabLeavesStockCiliumAndRollsBack(t *testing.T) {
 // TestLabOutlivesAnUpgradeOfCilium has no witness: the upgrade itself takes the networks apart.
 func TestLabOutlivesAnUpgradeOfCilium(t *testing.T) {
 	r := startQuietLab(t, lab.Options{Mode: lab.Cilium, Nodes: 2}).towardCalico()
+	// A node's first pod changes the host for good: the runtime makes /var/lib/cni. CoreDNS alone may leave a node empty.
+	must(t, r.Apply(t.Context(), role("default", "resident", "default")))
+	r.kubectl("--namespace=default", "rollout", "status", "daemonset/resident", "--timeout=5m")
 	before, err := r.look(t.Context())
 	must(t, err)
 	upgrade := func() {
