@@ -63,7 +63,9 @@ func parse(flags *flag.FlagSet, args []string) error {
 
 func clusterFlags(flags *flag.FlagSet) *lab.Options {
 	options := &lab.Options{Progress: os.Stderr}
-	flags.StringVar((*string)(&options.Mode), "mode", string(lab.VXLAN), "Calico's mode (vxlan, bgp or router), or flannel or cilium")
+	flags.StringVar((*string)(&options.Mode), "mode", string(lab.VXLAN), "Calico's mode (vxlan, bgp, router or ipip), or canal, flannel or cilium")
+	flags.BoolVar(&options.Kubeadm, "kubeadm", false, "have kubeadm build the cluster, in the mode ipip")
+	flags.BoolVar(&options.Kubespray, "kubespray", false, "give the cluster Kubespray's traits")
 	flags.BoolVar(&options.DualStack, "dual-stack", false, "give nodes, pods and Services IPv6 too")
 	flags.StringVar(&options.ProxyMode, "proxy-mode", "iptables", "kube-proxy's mode: iptables or nftables")
 	flags.IntVar(&options.Nodes, "nodes", 3, "the number of nodes")

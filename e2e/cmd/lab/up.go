@@ -12,18 +12,25 @@ import (
 
 	"example.com/cni-migrate/e2e/internal/lab"
 	"example.com/cni-migrate/e2e/internal/traffic"
+	"example.com/cni-migrate/internal/manual"
 )
 
 func up(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("up", flag.ExitOnError)
 	options := clusterFlags(flags)
 	withTraffic := flags.Bool("traffic", false, "run the witness")
+	withVM := flags.Bool("vm", false, "add a node that is a virtual machine on the distribution's kernel")
 	if err := parse(flags, args); err != nil {
 		return err
 	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGUSR1, syscall.SIGUSR2)
 	return withLab(ctx, *options, func(ctx context.Context, l *lab.Lab) error {
+		if *withVM {
+			if _, err := l.JoinVM(ctx); err != nil {
+				return err
+			}
+		}
 		if err := printAccess(ctx, l); err != nil {
 			return err
 		}
@@ -51,7 +58,7 @@ func printAccess(ctx context.Context, l *lab.Lab) error {
 		if err != nil {
 			return err
 		}
-		lines = append(lines, fmt.Sprintf(`%s() { %s "$@"; }`, node, strings.Join(cmd.Args, " ")))
+		lines = append(lines, fmt.Sprintf(`%s() { %s "$@"; }`, node, manual.Command(cmd.Args...)))
 	}
 	path, text := filepath.Join(l.Dir, "env"), strings.Join(lines, "\n")+"\n"
 	fmt.Printf("In another root shell, run \". %s\" to get these. \"hub COMMAND\" reaches the API server, \"n1 COMMAND\" runs on a node.\n\n%s\n", path, text)

@@ -4,6 +4,8 @@
 //
 //	witness serve
 //	witness probe DIR NAME OWN_ADDRESSES KIND=ADDRESS:PORT|KIND=@FILE...
+//	witness admit KEY_DIR
+//	witness where ADDRESS:PORT
 //	witness listen PORT...
 //	witness try PROTOCOL/ADDRESS:PORT...
 //
@@ -38,6 +40,10 @@ func run(args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "serve":
 		return serve(ctx)
+	case len(args) == 2 && args[0] == "admit":
+		return admit(ctx, args[1])
+	case len(args) == 2 && args[0] == "where":
+		return where(args[1])
 	case len(args) > 1 && args[0] == "listen":
 		return listen(ctx, args[1:])
 	case len(args) > 1 && args[0] == "try":
@@ -46,5 +52,6 @@ func run(args []string) error {
 	case len(args) > 4 && args[0] == "probe":
 		return probe(ctx, args[1], args[2], args[3], args[4:])
 	}
-	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESSES FLOW... | witness listen PORT... | witness try TARGET")
+	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESSES FLOW... | witness admit KEY_DIR | " +
+		"witness where ADDRESS:PORT | witness listen PORT... | witness try TARGET")
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -65,4 +66,21 @@ func try(targets []string) {
 		})
 	}
 	all.Wait()
+}
+
+// where prints the node of the server that answers, for each of ten connections.
+func where(target string) error {
+	for range 10 {
+		conn, err := net.DialTimeout("tcp", target, answerTime)
+		if err != nil {
+			return err
+		}
+		var answer reply
+		_, err = conn.Write(make([]byte, messageSize))
+		if err := errors.Join(err, conn.SetDeadline(time.Now().Add(answerTime)), json.NewDecoder(conn).Decode(&answer), conn.Close()); err != nil {
+			return err
+		}
+		fmt.Println(answer.Node)
+	}
+	return nil
 }

@@ -70,7 +70,7 @@ func parseFlows(specs []string) ([]flow, error) {
 	for _, spec := range specs {
 		kind, address, _ := strings.Cut(spec, "=")
 		target, err := netip.ParseAddrPort(address)
-		f, known := flow{kind: wire.Kind(kind), target: target}, append(wire.Kinds(), wire.RoutedKinds()...)
+		f, known := flow{kind: wire.Kind(kind), target: target}, slices.Concat(wire.Kinds(), wire.RoutedKinds(), wire.StockKinds())
 		if list, listed := strings.CutPrefix(address, "@"); listed {
 			f.list, err = list, nil
 		}
@@ -106,6 +106,13 @@ func everyTick(ctx context.Context, pace time.Duration, step func() (more bool))
 
 // follow does not let an attempt wait for the one before, so that the count of losses measures the length of a gap.
 func (c *client) follow(ctx context.Context, f flow, attempts *sync.WaitGroup) {
+	if f.kind == wire.Download {
+		everyTick(ctx, interval, func() bool {
+			c.download(ctx, f)
+			return true
+		})
+		return
+	}
 	var held *socket
 	// Two families share the rate of one, or the witness would starve what it judges.
 	everyTick(ctx, interval*time.Duration(len(c.addresses)), func() bool {
@@ -135,7 +142,7 @@ func (f flow) current() (flows []flow) {
 func (c *client) attempt(f flow) {
 	sent := time.Now()
 	switch {
-	case f.kind.Base() == wire.DNS:
+	case f.kind.Base() == wire.DNS || f.kind == wire.CachedDNS:
 		c.judge(sent, f, resolve(f.target))
 	case f.kind.Forbidden():
 		c.trespass(sent, f)

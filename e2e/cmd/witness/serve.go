@@ -3,11 +3,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +28,8 @@ const (
 // A reply is sent as JSON, padded with spaces to messageSize.
 type reply struct {
 	Source  string
-	Leaving bool // asks the client of a held connection to go elsewhere
+	Node    string // the server's
+	Leaving bool   // asks the client of a held connection to go elsewhere
 }
 
 type server struct {
@@ -79,19 +82,26 @@ func (s *server) linger() {
 func (s *server) answer(conn net.Conn) {
 	defer release(conn)
 	source, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-	for {
-		if _, err := io.CopyN(io.Discard, conn, messageSize); err != nil {
+	for request := make([]byte, messageSize); ; {
+		if _, err := io.ReadFull(conn, request); err != nil {
 			return
 		}
-		s.requests.Add(1)
-		message, err := json.Marshal(reply{Source: source, Leaving: s.leaving.Load()})
-		if err != nil {
-			return
+		for request[0] == streamRequest && s.reply(conn, source, burst) == nil {
+			time.Sleep(interval)
 		}
-		if _, err := fmt.Fprintf(conn, "%-*s", messageSize, message); err != nil {
+		if s.reply(conn, source, 1) != nil {
 			return
 		}
 	}
+}
+
+func (s *server) reply(conn net.Conn, source string, times int) error {
+	s.requests.Add(1)
+	message, err := json.Marshal(reply{Source: source, Node: os.Getenv("NODE"), Leaving: s.leaving.Load()})
+	if err == nil {
+		_, err = conn.Write(bytes.Repeat(fmt.Appendf(nil, "%-*s", messageSize, message), times))
+	}
+	return err
 }
 
 func release(c io.Closer) { _ = c.Close() }

@@ -19,7 +19,8 @@ import (
 
 // manifest returns an embedded file with the lab's constants filled in.
 func manifest(name string) string {
-	return strings.NewReplacer("$DNS_ADDRESS", DNSAddress, "$PAUSE_IMAGE", pauseImage, "$COREDNS_IMAGE", corednsImage).
+	return strings.NewReplacer("$DNS_ADDRESS", DNSAddress, "$PAUSE_IMAGE", pauseImage, "$COREDNS_IMAGE", CoreDNSImage,
+		"$KUBERNETES_VERSION", KubernetesVersion, "$POD_CIDR", PodCIDR, "$SERVICE_CIDR", ServiceCIDR).
 		Replace(asset("manifests/" + name))
 }
 
@@ -36,7 +37,7 @@ func (l *Lab) installPlugin(ctx context.Context) error {
 	case Cilium:
 		return l.DeployCilium(ctx)
 	case Flannel:
-		source = func() (string, error) { return flannelManifest(ctx) }
+		source = func() (string, error) { return flannelManifest(ctx, l.options.ProxyMode == "nftables") }
 	default:
 	}
 	text, err := source()
@@ -61,16 +62,13 @@ func (l *Lab) DeployCilium(ctx context.Context) error {
 
 // CalicoManifest returns upstream's, changing only the environment of calico-node and the families that pods get.
 func (l *Lab) CalicoManifest() (string, error) {
-	file, pool := "calico-vxlan.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_VXLAN", Value: "Always"}
-	if l.options.Mode == BGP || l.options.Mode == Router {
-		file, pool = "calico.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_IPIP", Value: "Never"}
-	}
+	file, pool := l.calicoFile()
 	upstream, err := os.ReadFile(filepath.Join(l.Kit.calicoSource, "manifests", file))
 	if err != nil {
 		return "", err
 	}
 	const separator = "\n---\n"
-	documents := strings.Split(string(upstream), separator)
+	documents := strings.Split(flannelTag.ReplaceAllString(string(upstream), flannelImage), separator)
 	i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, "\nkind: DaemonSet\n") })
 	if i < 0 {
 		return "", fmt.Errorf("no DaemonSet in Calico's %s", file)
@@ -111,6 +109,22 @@ func (l *Lab) CalicoManifest() (string, error) {
 		return "", fmt.Errorf("edit Calico's %s: %w", file, err)
 	}
 	return strings.Join(documents, separator), nil
+}
+
+// calicoFile returns the name of upstream's manifest for the lab, and the setting of its pool's overlay.
+func (l *Lab) calicoFile() (string, corev1.EnvVar) {
+	ipip := func(mode string) corev1.EnvVar { return corev1.EnvVar{Name: "CALICO_IPV4POOL_IPIP", Value: mode} }
+	switch mode := l.options.Mode; {
+	case l.options.Kubeadm:
+		return "calico-typha.yaml", ipip("Always")
+	case mode == IPIP:
+		return "calico.yaml", ipip("Always")
+	case mode == BGP || mode == Router:
+		return "calico.yaml", ipip("Never")
+	case mode == Canal:
+		return "canal.yaml", ipip("Never")
+	}
+	return "calico-vxlan.yaml", corev1.EnvVar{Name: "CALICO_IPV4POOL_VXLAN", Value: "Always"}
 }
 
 func withEnv(daemonSet string, settings ...corev1.EnvVar) (string, error) {

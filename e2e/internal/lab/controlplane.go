@@ -157,7 +157,7 @@ func (c *ControlPlane) Processes() map[string]int {
 func (c *ControlPlane) file(name string) string { return filepath.Join(c.Dir, name) }
 
 func (c *ControlPlane) writeCredentials(server string) error {
-	key, certificate, err := newKeyPair()
+	key, certificate, err := NewKeyPair("localhost", "kubernetes.default.svc")
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// newKeyPair returns a key and a self-signed certificate for every address of the API server, both as PEM.
-func newKeyPair() (key, certificate []byte, err error) {
+// NewKeyPair returns a key and a self-signed certificate, both as PEM, for the names and for every address of the hub.
+func NewKeyPair(names ...string) (key, certificate []byte, err error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
@@ -24,7 +24,7 @@ func newKeyPair() (key, certificate []byte, err error) {
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-		DNSNames:              []string{"localhost", "kubernetes.default.svc"},
+		DNSNames:              names,
 		IPAddresses:           []net.IP{net.ParseIP(loopback), net.ParseIP(HubAddress), net.ParseIP(apiServiceAddress)},
 	}
 	if certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private); err != nil {

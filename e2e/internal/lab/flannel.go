@@ -4,10 +4,18 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 )
+
+const flannelImage = "ghcr.io/flannel-io/flannel:" + FlannelVersion
+
+// flannelTag matches the image of Flannel in Canal's manifest, which names an older release than the lab builds.
+var flannelTag = regexp.MustCompile(`docker\.io/flannel/flannel:\S+`)
 
 // buildFlannel returns the archives of its two images. They are not in the image store, so that only a lab with Flannel waits for them.
 func buildFlannel(ctx context.Context, progress io.Writer) ([]string, error) {
@@ -15,8 +23,10 @@ func buildFlannel(ctx context.Context, progress io.Writer) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent := newImage("ghcr.io/flannel-io/flannel:"+FlannelVersion, "/opt/bin/flanneld")
+	agent := newImage(flannelImage, "/opt/bin/flanneld")
 	agent.userland()
+	agent.system("nft")
+	delete(agent.files, "/usr/bin/bash") // the published image has only a POSIX shell
 	agent.copyLinked(programs["flanneld"], "/opt/bin/flanneld")
 	plugin := newImage("ghcr.io/flannel-io/flannel-cni-plugin:v1.8.0-flannel1", "cp")
 	plugin.system("cp")
@@ -34,12 +44,12 @@ func buildFlannel(ctx context.Context, progress io.Writer) ([]string, error) {
 	return archives(dir), err
 }
 
-// flannelManifest is upstream's as it is. Its range is the lab's.
-func flannelManifest(ctx context.Context) (string, error) {
+// flannelManifest is upstream's, whose range is the lab's.
+func flannelManifest(ctx context.Context, nftables bool) (string, error) {
 	source, err := ModuleDir(ctx, "flannel", "github.com/flannel-io/flannel")
 	if err != nil {
 		return "", err
 	}
 	text, err := os.ReadFile(filepath.Join(source, "Documentation", "kube-flannel.yml"))
-	return string(text), err
+	return strings.Replace(string(text), `"EnableNFTables": false`, fmt.Sprintf(`"EnableNFTables": %t`, nftables), 1), err
 }

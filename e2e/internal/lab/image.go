@@ -23,10 +23,13 @@ import (
 type image struct {
 	name    string
 	command []string
-	env     []string
-	files   map[string]imageFile
-	linked  []string // host files whose shared libraries the image needs
-	err     error
+	// entrypoint comes before a container's arguments, which replace only the command.
+	entrypoint []string
+	user       string
+	env        []string
+	files      map[string]imageFile
+	linked     []string // host files whose shared libraries the image needs
+	err        error
 }
 
 type imageFile struct {
@@ -105,7 +108,9 @@ func (img *image) system(names ...string) {
 }
 
 // recipe describes the image for the cache. The paths of built programs hold their own keys.
-func (img *image) recipe() string { return fmt.Sprintln(img.name, img.command, img.env, img.files) }
+func (img *image) recipe() string {
+	return fmt.Sprintln(img.name, img.command, img.entrypoint, img.user, img.env, img.files)
+}
 
 func (img *image) addLibraries(ctx context.Context) error {
 	// ldd fails on a static program, but still lists the libraries of the others.
@@ -135,7 +140,7 @@ func (img *image) save(ctx context.Context, file string) error {
 	}
 	config, configErr := json.Marshal(map[string]any{
 		"os": "linux", "architecture": runtime.GOARCH,
-		"config": map[string]any{"Cmd": img.command, "Env": img.env},
+		"config": map[string]any{"Cmd": img.command, "Entrypoint": img.entrypoint, "User": img.user, "Env": img.env},
 		"rootfs": map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer.Bytes()))}},
 	})
 	manifest, manifestErr := json.Marshal([]map[string]any{

@@ -10,17 +10,18 @@ import (
 // WitnessImage is on every node. It holds the witness and a busybox shell, so tests can use it for any pod.
 const WitnessImage = "lab.test/witness:1"
 
-const (
-	pauseImage   = "lab.test/pause:1"
-	corednsImage = "lab.test/coredns:1"
-)
+// CoreDNSImage is on every node too.
+const CoreDNSImage = "lab.test/coredns:1"
+
+const pauseImage = "lab.test/pause:1"
 
 // clusterImages plans the images. Calico's and Cilium's take the published names, so upstream's manifests work unchanged.
-func clusterImages(programs Binaries, calicoSource, ciliumSource string) []*image {
+func (k *Kit) clusterImages() []*image {
+	programs := k.Programs
 	pause := newImage(pauseImage, "sh", "-c", "trap exit INT TERM; while :; do sleep 86400 & wait; done")
 	pause.busybox()
 
-	coredns := newImage(corednsImage, "coredns")
+	coredns := newImage(CoreDNSImage, "coredns")
 	coredns.built(programs, "/usr/bin", "coredns")
 
 	controllers := newImage("docker.io/calico/kube-controllers:"+CalicoVersion, "kube-controllers")
@@ -34,10 +35,11 @@ func clusterImages(programs Binaries, calicoSource, ciliumSource string) []*imag
 		cni.copyLinked(filepath.Join(pluginDir, plugin), "/opt/cni/bin/"+plugin)
 	}
 
-	operator := newImage("quay.io/cilium/operator-generic:"+CiliumVersion, "cilium-operator-generic")
+	operator := newImage("quay.io/cilium/operator-generic:"+k.ciliumVersion, "cilium-operator-generic")
 	operator.built(programs, "/usr/bin", "cilium-operator-generic")
 
-	return []*image{pause, coredns, controllers, cni, calicoNodeImage(programs, calicoSource), operator, ciliumImage(programs, ciliumSource)}
+	return []*image{pause, coredns, controllers, cni, calicoNodeImage(programs, k.calicoSource), operator,
+		ciliumImage(programs, k.ciliumSource, k.ciliumVersion)}
 }
 
 func witnessImage(binary string) *image {
@@ -70,8 +72,8 @@ func calicoNodeImage(programs Binaries, source string) *image {
 }
 
 // ciliumImage must hold nothing that the published image lacks, since the product's node helper runs in it.
-func ciliumImage(programs Binaries, source string) *image {
-	img := newImage("quay.io/cilium/cilium:"+CiliumVersion, "cilium-dbg")
+func ciliumImage(programs Binaries, source, version string) *image {
+	img := newImage("quay.io/cilium/cilium:"+version, "cilium-dbg")
 	img.userland()
 	img.system("jq")
 	img.copyLinked(findProgram(installedClang()), "/usr/bin/clang-real")

@@ -20,16 +20,18 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Mode is how traffic is carried between nodes: by Calico, but for the last two.
+// Mode is how traffic is carried between nodes: by Calico, but for the last three.
 type Mode string
 
 // The modes that the lab can run.
 const (
 	VXLAN Mode = "vxlan"
-	BGP   Mode = "bgp" // a full mesh, with no encapsulation
+	BGP   Mode = "bgp"  // a full mesh, with no encapsulation
+	IPIP  Mode = "ipip" // Calico's default. A program stands in for the kernel's module.
 	// Router has no mesh and no masquerading: each node peers with a real router, which routes the pods and the Services.
 	Router Mode = "router"
-	// Flannel is upstream's manifest, and Cilium its chart with hardly a value set.
+	// Canal and Flannel are upstream's manifests, and Cilium its chart with hardly a value set.
+	Canal   Mode = "canal"
 	Flannel Mode = "flannel"
 	Cilium  Mode = "cilium"
 )
@@ -39,13 +41,15 @@ type Options struct {
 	Mode      Mode
 	Nodes     int
 	DualStack bool
-	ProxyMode string // kube-proxy's: "iptables" or "nftables"
+	ProxyMode string // kube-proxy's: "iptables" or "nftables". With the second, Flannel uses nftables too, as on Talos.
 	// ProxyCIDR, if set, is kube-proxy's clusterCIDR in place of the pods' range.
 	ProxyCIDR string
 	// Kubespray gives the lab that installer's traits: a CNI directory that root does not own, can-reach
-	// detection, its mark in calico-config, and nodes with no podCIDR.
+	// detection, its mark in calico-config, nodes with no podCIDR, and Felix's rules for IPVS.
 	Kubespray bool
-	Progress  io.Writer
+	// Kubeadm has kubeadm build the cluster, with the control plane on n1. Calico then has Typha.
+	Kubeadm  bool
+	Progress io.Writer
 }
 
 // A Lab is a running cluster. Its methods may be called concurrently.
@@ -58,16 +62,20 @@ type Lab struct {
 
 	options      Options
 	cache        string
+	imageStore   string
+	tunnel       string // the program that stands in for IPIP, or ""
+	joinToken    string // kubeadm's
 	janitor      *janitor
 	hub, outside *netns
 	router, far  *netns
 	controlPlane *ControlPlane
 	closeOnce    sync.Once
 
-	mu      sync.Mutex
-	nodes   []*node
-	images  []string // archives that a new node imports
-	daemons []*Daemon
+	mu        sync.Mutex
+	nodes     []*node
+	images    []string // archives that a new node imports
+	daemons   []*Daemon
+	listeners []io.Closer
 }
 
 // Up starts a lab and returns once its network plugin and CoreDNS are ready. The context bounds only the start.
@@ -81,13 +89,9 @@ func Up(ctx context.Context, kit *Kit, options Options) (*Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{Kit: kit, Dir: filepath.Join(cache, "run"), options: options, cache: cache, images: []string{kit.witnessImage}}
-	if options.Mode == Flannel {
-		archives, err := buildFlannel(ctx, options.Progress)
-		if err != nil {
-			return nil, err
-		}
-		l.images = append(l.images, archives...)
+	l := &Lab{Kit: kit, Dir: filepath.Join(cache, "run"), options: options, cache: cache, imageStore: kit.imageStore, images: []string{kit.witnessImage}}
+	if err := l.buildExtras(ctx); err != nil {
+		return nil, err
 	}
 	if err := l.claim(ctx); err != nil {
 		return nil, err
@@ -105,16 +109,43 @@ func Up(ctx context.Context, kit *Kit, options Options) (*Lab, error) {
 	return l, nil
 }
 
+// buildExtras builds what only some labs need.
+func (l *Lab) buildExtras(ctx context.Context) error {
+	progress := l.options.Progress
+	switch l.options.Mode {
+	case Flannel, Canal:
+		archives, err := buildFlannel(ctx, progress)
+		if err != nil {
+			return err
+		}
+		l.images = append(l.images, archives...)
+	case IPIP:
+		dir, err := buildOwn(ctx, progress, "tunl0", "", func(string) error { return nil })
+		if err != nil {
+			return err
+		}
+		l.tunnel = filepath.Join(dir, "tunl0")
+	default:
+	}
+	if l.options.Kubeadm {
+		return l.buildForKubeadm(ctx)
+	}
+	return nil
+}
+
 func (o Options) validate() error {
+	modes := []Mode{VXLAN, BGP, Router, IPIP, Canal, Flannel, Cilium}
 	switch {
-	case !slices.Contains([]Mode{VXLAN, BGP, Router, Flannel, Cilium}, o.Mode):
-		return fmt.Errorf("unknown mode %q; use %s, %s, %s, %s or %s", o.Mode, VXLAN, BGP, Router, Flannel, Cilium)
-	case o.DualStack && (o.Mode == Flannel || o.Mode == Cilium):
+	case !slices.Contains(modes, o.Mode):
+		return fmt.Errorf("unknown mode %q; use one of %s", o.Mode, modes)
+	case o.DualStack && !slices.Contains([]Mode{VXLAN, BGP, Router}, o.Mode):
 		return fmt.Errorf("the mode %s has IPv4 alone", o.Mode)
+	case o.Kubeadm && (o.Mode != IPIP || o.ProxyMode != "iptables"):
+		return errors.New("kubeadm's cluster has the defaults: the mode ipip, and kube-proxy in iptables mode")
 	case o.Mode == Router && o.Nodes > routedNodes:
 		return fmt.Errorf("the router takes %d nodes, not %d", routedNodes, o.Nodes)
-	case (o.Mode == BGP || o.Mode == Router) && !hasBIRD():
-		return errors.New("BGP mode needs BIRD 1 (the package bird), which this machine does not have")
+	case slices.Contains([]Mode{BGP, Router, IPIP}, o.Mode) && !hasBIRD():
+		return fmt.Errorf("the mode %s needs BIRD 1 (the package bird), which this machine does not have", o.Mode)
 	case o.ProxyMode != "iptables" && o.ProxyMode != "nftables":
 		return fmt.Errorf("unknown proxy mode %q; use iptables or nftables", o.ProxyMode)
 	case o.Nodes < 1 || o.Nodes > maxNodes:
@@ -153,26 +184,18 @@ func (l *Lab) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	services := "--service-cluster-ip-range=" + strings.Join(l.Families(ServiceCIDR), ",")
 	if l.outside, err = l.plug(ctx, "outside", OutsideAddress, l.gateway(routerAddress)); err != nil {
 		return err
 	}
-	if l.controlPlane, err = StartControlPlane(ctx, ControlPlaneOptions{Programs: l.Kit.Programs, Dir: l.Dir, hub: l.hub,
-		APIServerFlags: []string{services},
-		ControllerManagerFlags: []string{services, "--cluster-cidr=" + strings.Join(l.Families(PodCIDR), ","),
-			fmt.Sprint("--allocate-node-cidrs=", !l.options.Kubespray)}}); err != nil {
+	if err := l.startControlPlane(ctx); err != nil {
 		return err
 	}
-	l.Config, l.Client, l.Kubeconfig = l.controlPlane.Config, l.controlPlane.Client, l.controlPlane.Kubeconfig
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.installPlugin(groupCtx) })
-	for range l.options.Nodes {
+	for range l.options.Nodes - len(l.Nodes()) {
 		group.Go(func() error {
-			node, err := l.Join(groupCtx)
-			if err == nil && l.options.Kubespray {
-				_, err = l.On(groupCtx, node, "chown", "999", "/opt/cni/bin")
-			}
+			_, err := l.Join(groupCtx)
 			return err
 		})
 	}
@@ -188,10 +211,29 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	if err := Await(ctx, "the nodes to take pods", 3*time.Minute, l.untainted); err != nil {
 		return err
 	}
-	if err := l.installCoreDNS(ctx); err != nil {
-		return err
+	if !l.options.Kubeadm {
+		if err := l.installCoreDNS(ctx); err != nil {
+			return err
+		}
 	}
 	return l.AwaitWorkloads(ctx, "kube-system")
+}
+
+// startControlPlane runs it in the hub, or has kubeadm run it on the first node.
+func (l *Lab) startControlPlane(ctx context.Context) (err error) {
+	if l.options.Kubeadm {
+		_, err := l.Join(ctx)
+		return err
+	}
+	services := "--service-cluster-ip-range=" + strings.Join(l.Families(ServiceCIDR), ",")
+	if l.controlPlane, err = StartControlPlane(ctx, ControlPlaneOptions{Programs: l.Kit.Programs, Dir: l.Dir, hub: l.hub,
+		APIServerFlags: []string{services},
+		ControllerManagerFlags: []string{services, "--cluster-cidr=" + strings.Join(l.Families(PodCIDR), ","),
+			fmt.Sprint("--allocate-node-cidrs=", !l.options.Kubespray)}}); err != nil {
+		return err
+	}
+	l.Config, l.Client, l.Kubeconfig = l.controlPlane.Config, l.controlPlane.Client, l.controlPlane.Kubeconfig
+	return nil
 }
 
 // Close ends every process of the lab and removes its namespaces, cgroups and files. It may be called again.
@@ -201,6 +243,9 @@ func (l *Lab) Close() (err error) {
 		defer l.mu.Unlock()
 		for _, d := range l.daemons {
 			d.Stop()
+		}
+		for _, listener := range l.listeners {
+			release(listener)
 		}
 		if l.controlPlane != nil {
 			err = l.controlPlane.Close()

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -101,4 +102,12 @@ func (l *Lab) plug(ctx context.Context, name, address, gateway string) (*netns, 
 // DialOutside connects to a literal address from the host that is on the nodes' network but not in the cluster.
 func (l *Lab) DialOutside(ctx context.Context, network, address string) (net.Conn, error) {
 	return l.outside.dial(ctx, network, address)
+}
+
+// AdmitOutsideOnly has the outside host drop what comes to a TCP port from any address but these.
+func (l *Lab) AdmitOutsideOnly(ctx context.Context, port int, addresses []string) error {
+	rule := func(args ...string) error {
+		return run(command(ctx, l.outside.wrap(append([]string{"iptables", "-A", "INPUT", "-p", "tcp", "--dport", fmt.Sprint(port)}, args...)...)...))
+	}
+	return errors.Join(rule("-s", strings.Join(addresses, ","), "-j", "ACCEPT"), rule("-j", "DROP"))
 }

@@ -34,6 +34,8 @@ type node struct {
 
 	// keeper is the parent of the node's PID 1, and shares its other namespaces. Its death powers the node off.
 	keeper atomic.Pointer[Daemon]
+	// virtual is true of a virtual machine. Its keeper is the emulator.
+	virtual bool
 }
 
 // Nodes returns the names of the nodes, oldest first.
@@ -83,18 +85,17 @@ func (l *Lab) HostPath(name, path string) (string, error) {
 
 // Join adds a node, and returns its name once it has registered. It may not be Ready yet.
 func (l *Lab) Join(ctx context.Context) (string, error) {
-	l.mu.Lock()
-	number := len(l.nodes) + 1
-	n := &node{name: fmt.Sprint("n", number), address: nodeAddress(number), gateway: l.gateway(sessionOf(number).Peer)}
-	n.dir = filepath.Join(l.Dir, n.name)
-	l.nodes = append(l.nodes, n)
-	images := slices.Clone(l.images)
-	l.mu.Unlock()
-
+	n, images := l.addNode()
 	if err := l.makeDisk(ctx, n); err != nil {
 		return "", fmt.Errorf("make the disk of %s: %w", n.name, err)
 	}
-	if err := l.boot(ctx, n, func(*corev1.Node) error { return nil }); err != nil {
+	var err error
+	if l.options.Kubeadm {
+		err = l.bootWithKubeadm(ctx, n)
+	} else {
+		err = l.boot(ctx, n, l.registered(n.name, func(*corev1.Node) error { return nil }))
+	}
+	if err != nil {
 		return "", err
 	}
 	for _, archive := range images {
@@ -105,25 +106,72 @@ func (l *Lab) Join(ctx context.Context) (string, error) {
 	return n.name, nil
 }
 
-func (l *Lab) makeDisk(ctx context.Context, n *node) error {
-	// Calico installs the plugins that it chains, so its nodes come without them.
-	args := []string{n.dir, l.Kit.imageStore, pluginDir, "bridge", "host-local", "loopback"}
-	if l.options.Mode == Flannel || l.options.Mode == Cilium {
-		args = append(args, "bandwidth", "portmap")
+// addNode names the next node, and returns it with the archives that it must import.
+func (l *Lab) addNode() (*node, []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	number := len(l.nodes) + 1
+	n := &node{name: fmt.Sprint("n", number), address: nodeAddress(number), gateway: l.gateway(sessionOf(number).Peer)}
+	n.dir = filepath.Join(l.Dir, n.name)
+	l.nodes = append(l.nodes, n)
+	return n, slices.Clone(l.images)
+}
+
+// ownPlugins returns the CNI programs that a node comes with. Calico installs those that it chains.
+func (l *Lab) ownPlugins() []string {
+	switch {
+	case l.options.Kubeadm:
+		return nil
+	case l.options.Mode == Flannel || l.options.Mode == Cilium:
+		return []string{"bandwidth", "bridge", "host-local", "loopback", "portmap"}
 	}
+	return []string{"bridge", "host-local", "loopback"}
+}
+
+// traits returns the lines that a node runs at each boot, before its services start.
+func (l *Lab) traits() string {
+	var lines []string
+	if l.options.Kubeadm {
+		lines = append(lines, "echo nameserver "+OutsideAddress+" >/run/lab/resolv.conf")
+	}
+	if l.options.Kubespray {
+		// The kernel has no IPVS, but this link is all that Felix goes by.
+		lines = append(lines, "chown 999 /opt/cni/bin", "ip link add kube-ipvs0 type bridge")
+	}
+	if l.tunnel != "" {
+		lines = append(lines, fmt.Sprintf("supervise tunl0 %s %s &", l.NodePath(l.tunnel), PodCIDR), "await /sys/class/net/tunl0")
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func (l *Lab) makeDisk(ctx context.Context, n *node) error {
+	args := append([]string{n.dir, l.imageStore, pluginDir}, l.ownPlugins()...)
 	if err := run(command(ctx, script("make-disk.sh", args...)...)); err != nil {
 		return err
 	}
-	for _, file := range []string{"containerd.toml", "kubelet.yaml"} {
-		if err := os.WriteFile(filepath.Join(n.dir, file), []byte(manifest(file)), 0o644); err != nil {
-			return err
-		}
-	}
-	return os.WriteFile(filepath.Join(n.dir, "init.sh"), []byte(asset("scripts/node-init.sh")), 0o644)
+	return l.configure(n, asset("scripts/node-init.sh"))
 }
 
-// boot powers a node on, and waits until its Node object passes the check.
-func (l *Lab) boot(ctx context.Context, n *node, check func(*corev1.Node) error) error {
+// configure writes the files that a node starts from.
+func (l *Lab) configure(n *node, initScript string) error {
+	write := func(name, text string) error { return os.WriteFile(filepath.Join(n.dir, name), []byte(text), 0o644) }
+	return errors.Join(write("init.sh", initScript), write("traits.sh", l.traits()), write("containerd.toml", manifest("containerd.toml")),
+		write("kubelet.yaml", manifest("kubelet.yaml")+manifest("kubelet-plain.yaml")))
+}
+
+// registered returns a test of whether the Node object exists, and passes the check.
+func (l *Lab) registered(name string, check func(*corev1.Node) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		object, err := l.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		return check(object)
+	}
+}
+
+// boot powers a node on, and waits until it is up.
+func (l *Lab) boot(ctx context.Context, n *node, isUp func(context.Context) error) error {
 	cgroups := filepath.Join(n.dir, "cgroups")
 	if err := recordCgroups(cgroups, n.name); err != nil {
 		return err
@@ -133,19 +181,17 @@ func (l *Lab) boot(ctx context.Context, n *node, check func(*corev1.Node) error)
 		return err
 	}
 	defer network.close() // from then on only the node's processes hold it
+	var kubeconfig string
+	if !l.options.Kubeadm {
+		kubeconfig = l.NodePath(l.Kubeconfig)
+	}
 	keeper, err := l.spawn(filepath.Join(n.dir, "init.log"), network.wrap(script("power-on.sh", cgroups,
 		"bash", filepath.Join(n.dir, "init.sh"), n.name, strings.Join(l.Families(n.address), ","), l.cache, l.NodePath(n.dir),
-		l.NodePath(filepath.Dir(l.Kit.Programs["kubelet"])), l.NodePath(l.Kubeconfig), cmp.Or(l.options.ProxyCIDR, strings.Join(l.Families(PodCIDR), ",")), l.options.ProxyMode)...))
+		l.NodePath(filepath.Dir(l.Kit.Programs["kubelet"])), kubeconfig, cmp.Or(l.options.ProxyCIDR, strings.Join(l.Families(PodCIDR), ",")), l.options.ProxyMode)...))
 	if err != nil {
 		return err
 	}
-	err = keeper.await(ctx, "node "+n.name, func(ctx context.Context) error {
-		object, err := l.Client.CoreV1().Nodes().Get(ctx, n.name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		return check(object)
-	})
+	err = keeper.await(ctx, "node "+n.name, isUp)
 	if err == nil {
 		// Not sooner: until it has unshared, its namespaces are the machine's own.
 		n.keeper.Store(keeper)
@@ -168,12 +214,12 @@ func (l *Lab) Reboot(ctx context.Context, name string) error {
 	if err := run(command(ctx, script("remove-cgroups.sh", filepath.Join(n.dir, "cgroups"))...)); err != nil {
 		return fmt.Errorf("power off %s: %w", name, err)
 	}
-	return l.boot(ctx, n, func(now *corev1.Node) error {
+	return l.boot(ctx, n, l.registered(name, func(now *corev1.Node) error {
 		if now.Status.NodeInfo.BootID == before.Status.NodeInfo.BootID {
 			return errors.New("it still reports the old boot id")
 		}
 		return nil
-	})
+	}))
 }
 
 // NodeCommand prepares a command to run in all the namespaces of a node.
@@ -181,6 +227,9 @@ func (l *Lab) NodeCommand(ctx context.Context, name string, argv ...string) (*ex
 	n, err := l.node(name)
 	if err != nil {
 		return nil, err
+	}
+	if n.virtual {
+		return l.Command(ctx, "bash", script("on-vm.sh", append([]string{n.address}, argv...)...)[1:]...), nil
 	}
 	pid := n.keeper.Load().process.Pid
 	cmd := command(ctx, append([]string{"nsenter", fmt.Sprint("--target=", pid), "--mount", "--uts", "--ipc", "--net", "--cgroup",

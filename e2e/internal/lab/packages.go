@@ -74,9 +74,30 @@ func installPackages(ctx context.Context, progress io.Writer) error {
 		}
 		missing = append(missing, clangs()[i])
 	}
-	return announce(progress, "installing "+strings.Join(missing, " "), func() error {
+	return install(ctx, progress, missing)
+}
+
+// installFor installs the packages whose programs are missing, for a part of the lab that few scenarios use.
+func installFor(ctx context.Context, progress io.Writer, packageOf map[string]string) error {
+	var missing []string
+	for program, pkg := range packageOf {
+		if findProgram(program) == "" {
+			missing = append(missing, pkg)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	if err := apt(ctx, "apt-get", "update", "-qq"); err != nil {
+		return err
+	}
+	return install(ctx, progress, missing)
+}
+
+func install(ctx context.Context, progress io.Writer, packages []string) error {
+	return announce(progress, "installing "+strings.Join(packages, " "), func() error {
 		// Killing dpkg halfway would leave the machine's packages broken.
-		return apt(context.WithoutCancel(ctx), script("install-packages.sh", missing...)...)
+		return apt(context.WithoutCancel(ctx), script("install-packages.sh", packages...)...)
 	})
 }
 

@@ -114,6 +114,10 @@ func (d *Daemon) Stop() {
 
 // await is Await, except that it gives up as soon as the daemon exits.
 func (d *Daemon) await(ctx context.Context, what string, ready func(context.Context) error) error {
+	return d.awaitFor(ctx, what, 3*time.Minute, ready)
+}
+
+func (d *Daemon) awaitFor(ctx context.Context, what string, patience time.Duration, ready func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
@@ -124,5 +128,5 @@ func (d *Daemon) await(ctx context.Context, what string, ready func(context.Cont
 		case <-ctx.Done():
 		}
 	}()
-	return Await(ctx, what, 3*time.Minute, ready)
+	return Await(ctx, what, patience, ready)
 }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,8 @@ const (
 	CalicoVersion     = "v3.28.5"
 	CiliumVersion     = "v1.20.5"
 	FlannelVersion    = "v0.27.4"
+	// OlderCiliumVersion is of a minor that the product accepts only on trial.
+	OlderCiliumVersion = "v1.19.11"
 )
 
 // Binaries maps the name of a built program, such as "kube-apiserver", to its path.
@@ -30,12 +33,16 @@ const withCgo = "netgo,osusergo"
 
 // A recipe says how to build the tools of one module under e2e/programs.
 type recipe struct {
-	tags   string
-	stamps []string          // what upstream's Makefile passes to the linker with -X
-	rename map[string]string // from the name that go build picks to the one upstream ships
+	// module, if set, is the directory in place of the recipe's name, and packages are those of its tools to build.
+	module   string
+	packages []string
+	tags     string
+	stamps   []string          // what upstream's Makefile passes to the linker with -X
+	rename   map[string]string // from the name that go build picks to the one upstream ships
 }
 
 func recipes() map[string]recipe {
+	const calico = "github.com/projectcalico/calico/"
 	release := strings.Split(strings.TrimPrefix(KubernetesVersion, "v"), ".")
 	return map[string]recipe{
 		"etcd":    {rename: map[string]string{"server": "etcd"}},
@@ -46,19 +53,31 @@ func recipes() map[string]recipe {
 			"k8s.io/component-base/version.gitMajor=" + release[0],
 			"k8s.io/component-base/version.gitMinor=" + release[1],
 		}},
-		"calico": {stamps: []string{
-			"github.com/projectcalico/calico/node/pkg/lifecycle/startup.VERSION=" + CalicoVersion,
-		}},
-		"cilium": {
-			tags:   "ipam_provider_operator",
-			stamps: []string{"github.com/cilium/cilium/pkg/version.ciliumVersion=" + CiliumVersion[1:] + " lab"},
-			rename: map[string]string{
-				"daemon":    "cilium-agent",
-				"mount":     "cilium-mount",
-				"operator":  "cilium-operator-generic",
-				"sysctlfix": "cilium-sysctlfix",
-				"responder": "cilium-health-responder",
-			},
+		"calico": {
+			packages: []string{calico + "cni-plugin/cmd/calico", calico + "cni-plugin/cmd/install", calico + "node/cmd/calico-node",
+				calico + "kube-controllers/cmd/check-status", calico + "kube-controllers/cmd/kube-controllers"},
+			stamps: []string{calico + "node/pkg/lifecycle/startup.VERSION=" + CalicoVersion},
+		},
+		// Only the kubeadm lab waits for these.
+		"calico-extras": {
+			module: "calico", packages: []string{calico + "typha/cmd/calico-typha", calico + "calicoctl/calicoctl"},
+			stamps: []string{calico + "calicoctl/calicoctl/commands/common.VERSION=" + CalicoVersion},
+		},
+		"cilium":       ciliumRecipe(CiliumVersion),
+		"cilium-older": ciliumRecipe(OlderCiliumVersion),
+	}
+}
+
+func ciliumRecipe(version string) recipe {
+	return recipe{
+		tags:   "ipam_provider_operator",
+		stamps: []string{"github.com/cilium/cilium/pkg/version.ciliumVersion=" + version[1:] + " lab"},
+		rename: map[string]string{
+			"daemon":    "cilium-agent",
+			"mount":     "cilium-mount",
+			"operator":  "cilium-operator-generic",
+			"sysctlfix": "cilium-sysctlfix",
+			"responder": "cilium-health-responder",
 		},
 	}
 }
@@ -90,7 +109,7 @@ func buildModule(ctx context.Context, progress io.Writer, name string) (string, 
 	if !ok {
 		return "", fmt.Errorf("e2e/programs has no module %q", name)
 	}
-	source, err := sourceDir("programs", name)
+	source, err := sourceDir("programs", cmp.Or(r.module, name))
 	if err != nil {
 		return "", err
 	}
@@ -103,7 +122,10 @@ func buildModule(ctx context.Context, progress io.Writer, name string) (string, 
 		for _, stamp := range r.stamps {
 			ldflags += " -X '" + stamp + "'"
 		}
-		build := goCommand(ctx, source, "build", "-tags", r.tags, "-ldflags", ldflags, "-o", dir+"/", "tool")
+		if r.packages == nil {
+			r.packages = []string{"tool"}
+		}
+		build := goCommand(ctx, source, append([]string{"build", "-tags", r.tags, "-ldflags", ldflags, "-o", dir + "/"}, r.packages...)...)
 		if r.tags == withCgo {
 			build.Env = append(build.Env, "CGO_ENABLED=1")
 		}

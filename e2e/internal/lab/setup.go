@@ -12,13 +12,14 @@ import (
 
 // A Kit is everything that Up needs, built and cached.
 type Kit struct {
-	Chart    string   // the directory of Cilium's chart
-	Values   string   // a file of the Cilium values that only this lab needs
-	Programs Binaries // every built program, "witness" included
+	Chart       string   // the directory of Cilium's chart
+	Values      string   // a file of values that make Cilium work in the lab, and keep it small
+	LeastValues string   // a file of only those without which it cannot run here
+	Programs    Binaries // every built program, "witness" included
 
-	calicoSource string
-	imageStore   string // a containerd root with the images unpacked
-	witnessImage string
+	calicoSource, ciliumSource, ciliumVersion string
+	imageStore                                string // a containerd root with the images unpacked
+	witnessImage                              string
 }
 
 // Unavailable says why the real lab cannot run here, or returns "".
@@ -34,29 +35,39 @@ func Unavailable() string {
 
 // Setup installs the packages that are missing, and builds the programs and images that are not cached.
 func Setup(ctx context.Context, progress io.Writer) (*Kit, error) {
+	return setup(ctx, progress, "cilium", CiliumVersion)
+}
+
+// SetupWithOlderCilium is Setup for OlderCiliumVersion.
+func SetupWithOlderCilium(ctx context.Context, progress io.Writer) (*Kit, error) {
+	return setup(ctx, progress, "cilium-older", OlderCiliumVersion)
+}
+
+func setup(ctx context.Context, progress io.Writer, cilium, version string) (*Kit, error) {
 	if why := Unavailable(); why != "" {
 		return nil, errors.New(why)
 	}
 	if err := installPackages(ctx, progress); err != nil {
 		return nil, err
 	}
-	programs, err := Programs(ctx, progress, "etcd", "kubernetes", "calico", "cilium", "coredns")
+	programs, err := Programs(ctx, progress, "etcd", "kubernetes", "calico", cilium, "coredns")
 	if err != nil {
 		return nil, err
 	}
-	kit := &Kit{Programs: programs}
+	kit := &Kit{Programs: programs, ciliumVersion: version}
 	if kit.calicoSource, err = ModuleDir(ctx, "calico", "github.com/projectcalico/calico"); err != nil {
 		return nil, err
 	}
-	ciliumSource, err := ModuleDir(ctx, "cilium", "github.com/cilium/cilium")
+	if kit.ciliumSource, err = ModuleDir(ctx, cilium, "github.com/cilium/cilium"); err != nil {
+		return nil, err
+	}
+	kit.Chart = filepath.Join(kit.ciliumSource, "install", "kubernetes", "cilium")
+	manifests, err := sourceDir("internal", "lab", "manifests")
 	if err != nil {
 		return nil, err
 	}
-	kit.Chart = filepath.Join(ciliumSource, "install", "kubernetes", "cilium")
-	if kit.Values, err = sourceDir("internal", "lab", "manifests", "cilium-values.yaml"); err != nil {
-		return nil, err
-	}
-	if kit.imageStore, err = buildImageStore(ctx, progress, clusterImages(programs, kit.calicoSource, ciliumSource)); err != nil {
+	kit.Values, kit.LeastValues = filepath.Join(manifests, "cilium-values.yaml"), filepath.Join(manifests, "cilium-least-values.yaml")
+	if kit.imageStore, err = buildImageStore(ctx, progress, kit.clusterImages()); err != nil {
 		return nil, err
 	}
 	dir, err := buildWitness(ctx, progress)
@@ -99,7 +110,14 @@ func buildImageStore(ctx context.Context, progress io.Writer, images []*image) (
 
 // buildWitness keeps the witness out of the image store, so that editing it rebuilds nothing else.
 func buildWitness(ctx context.Context, progress io.Writer) (string, error) {
-	source, err := sourceDir("cmd", "witness")
+	return buildOwn(ctx, progress, "witness", witnessImage("").recipe(), func(binary string) error {
+		return witnessImage(binary).save(ctx, filepath.Join(filepath.Dir(binary), "image.tar"))
+	})
+}
+
+// buildOwn builds a program of e2e/cmd, and returns its directory. recipe describes what finish adds to that.
+func buildOwn(ctx context.Context, progress io.Writer, name, recipe string, finish func(binary string) error) (string, error) {
+	source, err := sourceDir("cmd", name)
 	if err != nil {
 		return "", err
 	}
@@ -111,15 +129,15 @@ func buildWitness(ctx context.Context, progress io.Writer) (string, error) {
 		}
 		files = append(files, found...)
 	}
-	key, err := fingerprint(runtime.GOARCH+witnessImage("").recipe(), files...)
+	key, err := fingerprint(runtime.GOARCH+recipe, files...)
 	if err != nil {
 		return "", err
 	}
-	return cached(ctx, progress, "witness", key, func(dir string) error {
-		binary := filepath.Join(dir, "witness")
+	return cached(ctx, progress, name, key, func(dir string) error {
+		binary := filepath.Join(dir, name)
 		if err := run(goCommand(ctx, source, "build", "-ldflags", "-s -w", "-o", binary, ".")); err != nil {
 			return err
 		}
-		return witnessImage(binary).save(ctx, filepath.Join(dir, "image.tar"))
+		return finish(binary)
 	})
 }

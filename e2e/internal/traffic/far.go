@@ -20,8 +20,7 @@ import (
 
 // startFar runs a server and a client behind the router.
 func (w *Witness) startFar(ctx, background context.Context) error {
-	if _, err := w.lab.Kubectl(ctx, "--namespace", Namespace, "patch", "service/catalog", "--subresource=status",
-		"--patch", `{"status": {"loadBalancer": {"ingress": [{"ip": "`+balancerAddress+`"}]}}}`); err != nil {
+	if err := w.giveBalancerAddress(ctx, "catalog"); err != nil {
 		return err
 	}
 	if err := w.run(w.lab.StartFar, "far-server", "serve"); err != nil {
@@ -36,6 +35,13 @@ func (w *Witness) startFar(ctx, background context.Context) error {
 		w.background.Go(func() { w.listServers(background, list, family) })
 	}
 	return w.run(w.lab.StartFar, "far-client", args...)
+}
+
+// giveBalancerAddress does for a Service what a load balancer's controller would.
+func (w *Witness) giveBalancerAddress(ctx context.Context, service string) error {
+	_, err := w.lab.Kubectl(ctx, "--namespace", Namespace, "patch", "service/"+service, "--subresource=status",
+		"--patch", `{"status": {"loadBalancer": {"ingress": [{"ip": "`+balancerAddress+`"}]}}}`)
+	return err
 }
 
 // listServers keeps a file that names the running pods which admit anyone. Those of the DaemonSet are the hard

@@ -51,18 +51,22 @@ func workloads(l *lab.Lab) []workload {
 	if l.Routed() {
 		buyer, catalog.ExternalIP = append(buyer, flows(l, wire.ToFar, lab.FarAddress, wire.Port)...), externalAddress
 	}
+	stranger := slices.Concat(flows(l, wire.AllowOpen, catalogAddress, wire.Port), flows(l, wire.DenyIngress, webAddress, wire.Port))
+	kiosk := slices.Concat(flows(l, wire.AllowEgress, webAddress, wire.Port), flows(l, wire.DenyEgress, catalogAddress, wire.Port))
+	if l.ByKubeadm() {
+		buyer = slices.Concat(buyer, flows(l, wire.Download, webAddress, wire.Port), flows(l, wire.Download, lab.OutsideAddress, wire.Port))
+		stranger = slices.Concat(stranger, flows(l, wire.LocalBalancer, balancerAddress, wire.Port),
+			flows(l, wire.Nearby, nearbyAddress, wire.Port), flows(l, wire.DenyOutside, lab.OutsideAddress, wire.Port))
+		kiosk = slices.Concat(kiosk, flows(l, wire.CachedDNS, cacheAddress, 53), flows(l, wire.AllowListed, lab.OutsideAddress, wire.Port))
+	}
 	return []workload{
 		{Name: "web", Kind: "Deployment", Replicas: 3, ClusterIPs: l.Families(webAddress)},
 		catalog,
 		{Name: "db", Kind: "StatefulSet", Replicas: 2, ClusterIPs: l.Families(dbAddress)},
 		{Name: "edge", Kind: "DaemonSet", HostPort: hostPort},
 		{Name: "buyer", Kind: "Deployment", Replicas: 3, Flows: buyer},
-		{Name: "stranger", Kind: "Deployment", Replicas: 3, Flows: slices.Concat(
-			flows(l, wire.AllowOpen, catalogAddress, wire.Port),
-			flows(l, wire.DenyIngress, webAddress, wire.Port))},
-		{Name: "kiosk", Kind: "Deployment", Replicas: 3, Flows: slices.Concat(
-			flows(l, wire.AllowEgress, webAddress, wire.Port),
-			flows(l, wire.DenyEgress, catalogAddress, wire.Port))},
+		{Name: "stranger", Kind: "Deployment", Replicas: 3, Flows: stranger},
+		{Name: "kiosk", Kind: "Deployment", Replicas: 3, Flows: kiosk},
 	}
 }
 
@@ -75,6 +79,9 @@ func kindsOf(l *lab.Lab) (all []wire.Kind) {
 	kinds := wire.Kinds()
 	if l.Routed() {
 		kinds = append(kinds, wire.RoutedKinds()...)
+	}
+	if l.ByKubeadm() {
+		kinds = append(kinds, wire.StockKinds()...)
 	}
 	for _, kind := range kinds {
 		all = append(all, inFamilies(l, kind)...)

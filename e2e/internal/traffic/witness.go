@@ -69,6 +69,11 @@ func (w *Witness) start(ctx, background context.Context) error {
 			return err
 		}
 	}
+	if w.lab.ByKubeadm() {
+		if err := w.startStock(ctx, background); err != nil {
+			return err
+		}
+	}
 	if err := w.lab.AwaitWorkloads(ctx, Namespace); err != nil {
 		return err
 	}

@@ -2,11 +2,6 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 clusterDNS: [$DNS_ADDRESS]
 clusterDomain: cluster.local
-resolvConf: ""
-staticPodPath: /var/lib/manifests
-# Only the lab's namespaces can reach the kubelet.
-authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
-authorization: {mode: AlwaysAllow}
 cgroupDriver: cgroupfs
 cgroupsPerQOS: false
 enforceNodeAllocatable: []

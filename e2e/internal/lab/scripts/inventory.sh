@@ -18,6 +18,7 @@ done
 sysctl net.ipv4.conf.all.rp_filter net.ipv4.fib_multipath_use_neigh kernel.timer_migration | as sysctl
 find /etc/sysctl.d -mindepth 1 | as file
 ipset list -name | as ipset
+nft list tables | grep -vE ' (filter|mangle|nat|raw)$' | as nft || true
 
 tc qdisc show | sed -E 's/ refcnt [0-9]+//' | as qdisc
 for device in $(tc qdisc show | awk '$2 == "clsact" || $2 == "ingress" { print $5 }'); do

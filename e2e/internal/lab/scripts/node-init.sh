@@ -1,6 +1,6 @@
 #!/bin/bash
 # PID 1 of a node: gives it its own view of the machine, then keeps its three services running.
-# The paths after CACHE are as the node sees them, with CACHE mounted on /mnt.
+# The paths after CACHE are as the node sees them, with CACHE mounted on /mnt. With no KUBECONFIG, kubeadm sets the node up.
 set -euo pipefail
 name=$1 addresses=$2 address=${2%,*} cache=$3 dir=$4 programs=$5 kubeconfig=$6 pod_cidr=$7 proxy_mode=$8
 
@@ -69,12 +69,29 @@ mount --make-rshared /
 sysctl -qw net.ipv4.ip_forward=1
 [[ $addresses != *:* ]] || sysctl -qw net.ipv6.conf.all.forwarding=1
 
+# await FILE: gives up after ten minutes.
+await() {
+  for _ in {1..6000}; do
+    [[ ! -e $1 ]] || return 0
+    sleep 0.1
+  done
+  return 1
+}
+
+# shellcheck source=/dev/null # the lab writes what only some nodes do
+. "$dir/traits.sh"
 supervise containerd containerd --config "$dir/containerd.toml" &
-# A conntrack limit belongs to the whole machine, and a lower OOM score needs CAP_SYS_RESOURCE.
-supervise kube-proxy "$programs/kube-proxy" --kubeconfig "$kubeconfig" --cluster-cidr "$pod_cidr" \
-  --proxy-mode "$proxy_mode" --metrics-bind-address "$address:10249" --conntrack-max-per-core 0 --oom-score-adj 0 &
-for _ in {1..600}; do
-  [[ -S /run/containerd/containerd.sock ]] || sleep 0.1
-done
-supervise kubelet "$programs/kubelet" --kubeconfig "$kubeconfig" --config "$dir/kubelet.yaml" --node-ip "$addresses" &
+if [[ -n $kubeconfig ]]; then
+  # A conntrack limit belongs to the whole machine, and a lower OOM score needs CAP_SYS_RESOURCE.
+  supervise kube-proxy "$programs/kube-proxy" --kubeconfig "$kubeconfig" --cluster-cidr "$pod_cidr" \
+    --proxy-mode "$proxy_mode" --metrics-bind-address "$address:10249" --conntrack-max-per-core 0 --oom-score-adj 0 &
+  await /run/containerd/containerd.sock
+  supervise kubelet "$programs/kubelet" --kubeconfig "$kubeconfig" --config "$dir/kubelet.yaml" --node-ip "$addresses" &
+else
+  await /run/containerd/containerd.sock
+  touch "$dir/booted"
+  await /var/lib/kubelet/config.yaml
+  supervise kubelet "$programs/kubelet" --bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf \
+    --kubeconfig /etc/kubernetes/kubelet.conf --config /var/lib/kubelet/config.yaml &
+fi
 wait

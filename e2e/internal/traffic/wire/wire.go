@@ -10,6 +10,9 @@ import (
 // Port is where every witness server listens.
 const Port = 8080
 
+// WebhookPort is where the admission webhook listens.
+const WebhookPort = 8443
+
 // StopFile makes clients finish when it appears beside their records.
 const StopFile = "stop"
 
@@ -29,6 +32,14 @@ const (
 	DenyIngress  Kind = "deny-ingress"
 	DenyEgress   Kind = "deny-egress"
 
+	LocalBalancer Kind = "local-balancer" // to a LoadBalancer's address, with externalTrafficPolicy Local
+	CachedDNS     Kind = "cached-dns"     // to the cache on the client's node, which the client's policy admits by address
+	Nearby        Kind = "nearby"         // to a Service with topology hints
+	AllowListed   Kind = "allow-listed"   // to an outside host that admits only the nodes, and that the client's policy names
+	DenyOutside   Kind = "deny-outside"   // to that host, from a client whose policy denies it
+	Download      Kind = "download"       // one long stream from the server
+	Webhook       Kind = "webhook"        // from the API server to an admission webhook
+
 	ToPods    Kind = "to-pods"    // from behind the router, to the pods' own addresses
 	ToService Kind = "to-service" // from there, to Service addresses that are announced
 	ToFar     Kind = "to-far"     // from a pod to there, with no masquerading
@@ -45,17 +56,24 @@ func (k Kind) Base() Kind { return Kind(strings.TrimSuffix(string(k), ipv6Suffix
 // RoutedKinds lists those that need a router.
 func RoutedKinds() []Kind { return []Kind{ToPods, ToService, ToFar} }
 
+// StockKinds lists those of a lab that kubeadm built.
+func StockKinds() []Kind {
+	return []Kind{LocalBalancer, CachedDNS, Nearby, AllowListed, DenyOutside, Download, Webhook}
+}
+
 // Kinds lists those that every lab has.
 func Kinds() []Kind {
 	return []Kind{AllowIngress, AllowEgress, AllowOpen, Stateful, Held, NodePort, Outside, DNS, DenyIngress, DenyEgress}
 }
 
 // Forbidden reports whether policy must stop this kind.
-func (k Kind) Forbidden() bool { return k.Base() == DenyIngress || k.Base() == DenyEgress }
+func (k Kind) Forbidden() bool {
+	return slices.Contains([]Kind{DenyIngress, DenyEgress, DenyOutside}, k.Base())
+}
 
 // KeepsSource reports whether the server must see the client's own address.
 func (k Kind) KeepsSource() bool {
-	return !slices.Contains([]Kind{NodePort, Outside, ToService}, k.Base())
+	return !slices.Contains([]Kind{NodePort, Outside, ToService, LocalBalancer, AllowListed, Download}, k.Base())
 }
 
 // A Verdict is how one attempt ended.
