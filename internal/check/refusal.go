@@ -21,7 +21,7 @@ func Refusal(findings []Finding) error {
 		others = append(others, finding.Check)
 	}
 	if len(others) > 0 {
-		message += "; also refused by " + strings.Join(others, ", ") + ", which \"migrate plan\" explains"
+		message += "; also refused by " + strings.Join(slices.Compact(others), ", ") + ", which \"migrate plan\" explains"
 	}
 	return fault.Refused("%s", message)
 }
