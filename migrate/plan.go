@@ -107,6 +107,9 @@ func (e *Engine) inspect(ctx context.Context, draft *planner.Draft) (err error) 
 	if draft.Inventory.Hosts, err = hosts.Inspect(ctx); err == nil {
 		err = hosts.CheckStaticPods(ctx)
 	}
+	if err == nil {
+		err = readEmptyDirs(ctx, hosts, draft.Inventory)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return fault.Refused("%w; nothing has changed", context.Cause(ctx))

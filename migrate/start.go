@@ -10,7 +10,7 @@ import (
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/journal"
-	"example.com/cni-migrate/internal/pods"
+	"example.com/cni-migrate/internal/podmove"
 	"example.com/cni-migrate/migrate/planner"
 	"example.com/cni-migrate/migrate/workflow"
 	"example.com/cni-migrate/state"
@@ -104,7 +104,15 @@ func (e *Engine) proposeOrRefuse(record *state.Record, draft *planner.Draft) (pl
 	}
 	// What only the nodes can tell is read next.
 	proposal.Findings = slices.DeleteFunc(proposal.Findings, func(f check.Finding) bool { return f.Check == check.NotChecked })
-	return proposal, proposal.Refusal()
+	if draft.Inventory.EmptyDirs != nil {
+		return proposal, proposal.Refusal()
+	}
+	all := len(proposal.Findings)
+	proposal.Findings = slices.DeleteFunc(proposal.Findings, func(f check.Finding) bool { return f.Check == podmove.EmptyDirData && !f.Waived })
+	if err = proposal.Refusal(); err != nil && len(proposal.Findings) < all {
+		err = fault.Refused("%w; %s may refuse too, once the nodes are inspected", err, podmove.EmptyDirData)
+	}
+	return proposal, err
 }
 
 // reconsider inspects the nodes, and asks again if what they tell changes what the user agreed to.
@@ -112,7 +120,6 @@ func (e *Engine) reconsider(ctx context.Context, record *state.Record, draft *pl
 	if err := e.inspect(ctx, draft); err != nil {
 		return shown, err
 	}
-	draft.Inventory.Pods = slices.DeleteFunc(e.Cluster.Cache.Pods(), pods.Ours)
 	final, err := e.proposeOrRefuse(record, draft)
 	if err != nil || final.SameDecision(shown) {
 		return final, err

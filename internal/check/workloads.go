@@ -60,9 +60,13 @@ func workloadChecks() []Check {
 		if loss.Passes {
 			severity = Warn
 		}
+		find := func(in Input) []Violation { return Where(in.moving(), pods.Workload, loss.Threatens) }
+		if loss.OnNode {
+			find = emptyDirData
+		}
 		checks = append(checks, Check{
 			Name: loss.Check, Severity: severity, Waivable: true, Message: loss.Message, Remedy: loss.Remedy, Needs: Needs{inventory.Pods},
-			Find: func(in Input) []Violation { return Where(in.moving(), pods.Workload, loss.Threatens) },
+			Find: find,
 		})
 	}
 	return append(checks, Check{
@@ -107,6 +111,27 @@ func workloadChecks() []Check {
 		Message: "during a migration, and before cleanup: a Ready pod was moved and its replacement does not become Ready",
 		Remedy:  "fix the workload",
 	})
+}
+
+// emptyDirData names each workload whose emptyDir volumes may hold data, and describes the pod that holds the most.
+func emptyDirData(in Input) []Violation {
+	fullest := map[string]podmove.Data{}
+	for _, pod := range in.moving() {
+		if data, found := podmove.DataOf(pod, in.EmptyDirs); found {
+			if most, seen := fullest[pods.Workload(pod)]; !seen || data.Bytes > most.Bytes {
+				fullest[pods.Workload(pod)] = data
+			}
+		}
+	}
+	var violations []Violation
+	for workload, data := range fullest {
+		violation := Violation{Object: workload, Detail: data.Detail}
+		if data.Unread {
+			violation.Remedy = "run \"migrate plan --inspect-nodes\", which passes empty volumes as start does; save what the others hold"
+		}
+		violations = append(violations, violation)
+	}
+	return violations
 }
 
 func downtime(in Input) []Violation {

@@ -49,6 +49,8 @@ type Inventory struct {
 	Mentions Mentions
 	// Hosts is what was read on each node. It is empty until the nodes are inspected.
 	Hosts map[string]host.Facts
+	// EmptyDirs is what the nodes found in emptyDir volumes. It is nil until they are inspected.
+	EmptyDirs host.EmptyDirs
 	// Files is nil for a live cluster.
 	Files *Files
 }

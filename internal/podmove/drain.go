@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/kube/cache"
 	"example.com/cni-migrate/internal/kube/wait"
@@ -33,9 +34,13 @@ type Drainer struct {
 	Leaving func(*corev1.Pod) bool
 	// Movers are offered each pod in this order. They belong to this Drainer alone.
 	Movers []Mover
+	// ReadEmptyDirs asks a node what some of its volumes hold.
+	ReadEmptyDirs func(ctx context.Context, node string, volumes []host.EmptyDir) (host.EmptyDirs, error)
 
 	// recoveries is nil until load has run.
 	recoveries recoveries
+	// volumes is nil until the first pass.
+	volumes *volumeGuard
 }
 
 // stage is one part of a drain.
@@ -92,9 +97,12 @@ func (d *Drainer) run(ctx context.Context, s stage) error {
 }
 
 func (d *Drainer) newPass(s stage) *Pass {
+	if d.volumes == nil {
+		d.volumes = &volumeGuard{drainer: d, seenEmpty: map[types.UID]time.Time{}}
+	}
 	return &Pass{
 		Node: d.Node, Waivers: d.Waivers, Back: d.Back, MayPostpone: s.mayPostpone,
-		awaitsRollback: d.awaitsRollback, recoveries: d.recoveries,
+		awaitsRollback: d.awaitsRollback, recoveries: d.recoveries, volumes: d.volumes,
 	}
 }
 
@@ -112,6 +120,9 @@ func (d *Drainer) makePass(ctx context.Context, pass *Pass, remaining []*corev1.
 			}
 		}
 		byMover[i] = append(byMover[i], pod)
+	}
+	if err := pass.volumes.checkNew(ctx, remaining); err != nil {
+		return nil, err
 	}
 	var all []wait.Blocker
 	for i, taken := range byMover {

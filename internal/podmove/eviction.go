@@ -53,8 +53,14 @@ func (*evictionMover) Restarts() bool { return true }
 func (m *evictionMover) Move(ctx context.Context, pass *Pass, leaving []*corev1.Pod) ([]wait.Blocker, error) {
 	defer m.yieldTurn()
 	var held, terminating []wait.Blocker
-	for _, pod := range leaving {
+	for i, pod := range leaving {
 		blocker, err := m.evictIfSafe(ctx, pass, pod)
+		if blocker != nil && blocker.Reason == reasonVolumesUnread {
+			// Reading takes a while, so all else that allows the eviction is decided anew.
+			if err = pass.volumes.check(ctx, leaving[i:]); err == nil {
+				blocker, err = m.evictIfSafe(ctx, pass, pod)
+			}
+		}
 		switch {
 		case err != nil:
 			return nil, err
@@ -95,7 +101,7 @@ func (m *evictionMover) evictIfSafe(ctx context.Context, pass *Pass, pod *corev1
 			UnreadyReplacements, b.Workload)
 		return heldBy(pod, reasonLastReady, b.Workload+" should have another", remedy), nil
 	}
-	if blocker, err := m.evict(ctx, pod); blocker != nil || err != nil {
+	if blocker, err := m.evict(ctx, pass, pod); blocker != nil || err != nil {
 		m.ledger.release(pod.UID)
 		return blocker, err
 	}
@@ -106,7 +112,7 @@ func (m *evictionMover) evictIfSafe(ctx context.Context, pass *Pass, pod *corev1
 }
 
 // evict asks the API server, which alone rules on PodDisruptionBudgets. It returns nil if the pod is evicted or gone.
-func (m *evictionMover) evict(ctx context.Context, pod *corev1.Pod) (*wait.Blocker, error) {
+func (m *evictionMover) evict(ctx context.Context, pass *Pass, pod *corev1.Pod) (*wait.Blocker, error) {
 	pdb := &policyv1.PodDisruptionBudget{}
 	switch pdbs := Covering(m.cluster.Cache.Budgets(pod.Namespace), pod); {
 	case len(pdbs) > 1:
@@ -119,8 +125,16 @@ func (m *evictionMover) evict(ctx context.Context, pod *corev1.Pod) (*wait.Block
 	if refused && last.pdbVersion == pdb.ResourceVersion && time.Since(last.at) <= askAgainAfter {
 		return last.blocker(pod, pdb), nil
 	}
-	delete(m.refusals, pod.UID)
+	// Each attempt on such a pod starts a pod on its node, so none is made that the PodDisruptionBudget is sure to refuse.
+	guarded := needsEvidence(pod, pass.Waivers)
+	if guarded && last.reason == reasonPDB && pdb.Name != "" && pdb.Status.DisruptionsAllowed == 0 && pods.Ready(pod) {
+		return last.blocker(pod, pdb), nil
+	}
 	m.takeTurn()
+	if guarded && !pass.volumes.recentlyEmpty(pod) {
+		return heldBy(pod, reasonVolumesUnread, "", ""), nil
+	}
+	delete(m.refusals, pod.UID)
 	err := m.postEviction(ctx, pod)
 	if err == nil {
 		zerolog.Ctx(ctx).Debug().Str("pod", pods.Name(pod)).Msg("evicted")

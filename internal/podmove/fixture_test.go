@@ -30,6 +30,7 @@ import (
 	restfake "k8s.io/client-go/rest/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/kube/client"
 	"example.com/cni-migrate/internal/kube/wait"
@@ -136,6 +137,9 @@ type fakeCluster struct {
 	frozen bool
 	// replicas is the scale of every ReplicaSet.
 	replicas int64
+	// filled puts data in every emptyDir volume, and reads counts how often the node was asked about them.
+	filled bool
+	reads  int
 	// writes lists what was asked for, in order.
 	writes     []string
 	configMaps []unstructured.Unstructured
@@ -162,7 +166,24 @@ func (f *fakeCluster) drainer(waivers ...string) *Drainer {
 		Cluster: f.cluster, Ledger: ledger, Node: "n1", Waivers: waivers,
 		Leaving: func(pod *corev1.Pod) bool { return pod.Status.PodIP == oldAddress },
 		Movers:  DefaultMovers(f.cluster, ledger, f.restartSandbox),
+
+		ReadEmptyDirs: f.readEmptyDirs,
 	}
+}
+
+// readEmptyDirs finds data in the volumes named "data", and in all of them once the cluster is filled.
+func (f *fakeCluster) readEmptyDirs(_ context.Context, _ string, volumes []host.EmptyDir) (host.EmptyDirs, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reads++
+	read := host.EmptyDirs{}
+	for _, volume := range volumes {
+		read[volume] = host.Contents{State: host.VolumeEmpty}
+		if volume.Volume == "data" || f.filled {
+			read[volume] = host.Contents{State: host.VolumeCounted, Bytes: 2048}
+		}
+	}
+	return read, nil
 }
 
 func (f *fakeCluster) serveDynamic(action clienttesting.Action) (bool, runtime.Object, error) {

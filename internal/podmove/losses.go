@@ -2,7 +2,6 @@ package podmove
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,12 +17,17 @@ const UnreadyReplacements = "unready-replacements"
 // StrandedPods is the waiver for evicting a pod that will stay Pending until someone lifts their cordon.
 const StrandedPods = "stranded-pods"
 
+// EmptyDirData is the waiver for erasing emptyDir volumes that may hold data.
+const EmptyDirData = "emptydir-data"
+
 // Loss is something that moving a pod would destroy, and that therefore needs a waiver. The plan and
 // the drain judge by this one list, so a pod that appears mid-run is as safe as one that was there.
 type Loss struct {
 	Check, Message, Remedy string
 	// Passes is true if the pod ends by itself, so that a drain can wait for it.
-	Passes    bool
+	Passes bool
+	// OnNode is true if Threatens only suspects the loss, and DataOf decides by what the node reports.
+	OnNode    bool
 	Threatens func(*corev1.Pod) bool
 }
 
@@ -44,22 +48,12 @@ func Losses() []Loss {
 		Message:   "evicting these pods powers off their virtual machines, unless those live-migrate",
 		Remedy:    "shut them down until their nodes have moved, or set evictionStrategy: LiveMigrate on each and waive it",
 		Threatens: pods.VirtualMachine,
-	}, {
-		Check:   "emptydir-data",
-		Message: "moving these pods erases their emptyDir volumes",
-		Remedy:  "save what they hold",
-		Threatens: func(pod *corev1.Pod) bool {
-			// A virtual machine's are its launcher's sockets.
-			// The pods of Cilium's chart keep only sockets and caches there.
-			disposable := pods.VirtualMachine(pod) || pod.Labels["app.kubernetes.io/part-of"] == "cilium"
-			return !disposable && losesVolume(pod, emptyDirOnDisk)
-		},
-	}, {
+	}, emptyDirLoss(), {
 		Check:   "ephemeral-volumes",
 		Message: "moving these pods deletes the claims of their ephemeral volumes, and the disks with them",
 		Remedy:  "save what they hold",
 		Threatens: func(pod *corev1.Pod) bool {
-			return losesVolume(pod, func(v corev1.Volume) bool { return v.Ephemeral != nil })
+			return losesVolumes(pod) && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
 		},
 	}, {
 		Check:   "do-not-disrupt",
@@ -74,10 +68,20 @@ func Losses() []Loss {
 	}}
 }
 
+func emptyDirLoss() Loss {
+	return Loss{
+		Check:   EmptyDirData,
+		Message: "moving these pods erases their emptyDir volumes",
+		Remedy:  "save what they hold",
+		OnNode:  true, Threatens: func(pod *corev1.Pod) bool { return len(undecidedVolumes(pod)) > 0 },
+	}
+}
+
 // unwaivedLoss returns the first loss that threatens the pod and is not waived, of those that pass or those that do not.
+// It leaves the loss that the node decides to the volumeGuard.
 func unwaivedLoss(pod *corev1.Pod, waivers plan.Waivers, passes bool) (Loss, bool) {
 	for _, loss := range Losses() {
-		if loss.Passes == passes && loss.Threatens(pod) && !waivers.Cover(loss.Check, pods.Workload(pod)) {
+		if !loss.OnNode && loss.Passes == passes && loss.Threatens(pod) && !waivers.Cover(loss.Check, pods.Workload(pod)) {
 			return loss, true
 		}
 	}
@@ -90,26 +94,18 @@ func refuseLoss(pod *corev1.Pod, waivers plan.Waivers) error {
 	if !found || pod.DeletionTimestamp != nil {
 		return nil
 	}
+	return loss.refuse(pod, "")
+}
+
+// refuse returns the error that stops a drain at the pod. The detail, if any, adds to the loss' message.
+func (l Loss) refuse(pod *corev1.Pod, detail string) error {
+	if detail != "" {
+		l.Message += ": " + detail
+	}
 	return fmt.Errorf("%s was not moved, because %s; %s, or accept it with --waive %s=%s",
-		pods.Name(pod), loss.Message, loss.Remedy, loss.Check, pods.Workload(pod))
+		pods.Name(pod), l.Message, l.Remedy, l.Check, pods.Workload(pod))
 }
 
-// losesVolume reports whether moving the pod deletes a chosen volume before its time. A static pod
+// losesVolumes reports whether moving the pod deletes its volumes before their time. A static pod
 // keeps its volumes, and those of a pod that runs to completion go when it ends.
-func losesVolume(pod *corev1.Pod, chosen func(corev1.Volume) bool) bool {
-	return !pods.Static(pod) && !pods.RunsToCompletion(pod) && slices.ContainsFunc(pod.Spec.Volumes, chosen)
-}
-
-// injectedVolume matches the names of the volumes that service meshes and tracing agents add to a pod,
-// and fill anew at each start.
-var injectedVolume = regexp.MustCompile(
-	`\A(istio-(data|envoy)|(workload|credential)-socket|workload-certs|` +
-		`linkerd-[a-z-]+|kuma-(init|sidecar)-tmp|consul-connect-inject-data|` +
-		`(opentelemetry|datadog)-auto-instrumentation[a-z-]*)\z`)
-
-// emptyDirOnDisk reports whether the volume may hold data.
-// One in memory is lost with any restart, as the process' own memory is.
-func emptyDirOnDisk(volume corev1.Volume) bool {
-	onDisk := volume.EmptyDir != nil && volume.EmptyDir.Medium == corev1.StorageMediumDefault
-	return onDisk && !injectedVolume.MatchString(volume.Name)
-}
+func losesVolumes(pod *corev1.Pod) bool { return !pods.Static(pod) && !pods.RunsToCompletion(pod) }

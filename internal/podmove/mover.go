@@ -42,6 +42,7 @@ type Pass struct {
 
 	awaitsRollback func(*corev1.Pod) bool
 	recoveries     recoveries
+	volumes        *volumeGuard
 	// graceEnds is when the last of the grace periods ends that the pods themselves do not show.
 	graceEnds time.Time
 }
@@ -59,6 +60,7 @@ const (
 	reasonSandboxRestarted     = "sandbox restarted"
 	reasonRunningJob           = "running Job"
 	reasonLastReady            = "last Ready pod"
+	reasonVolumesUnread        = "emptyDir volumes to be read again"
 	reasonPDB                  = "PodDisruptionBudget"
 	reasonSeveralPDBs          = "more than one PodDisruptionBudget"
 	reasonAdmission            = "eviction refused"

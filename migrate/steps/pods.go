@@ -53,6 +53,8 @@ func (p Pods) drainer(node string, back bool) *podmove.Drainer {
 		Cluster: p.hosts.Cluster, Ledger: p.ledger, Node: node, Waivers: p.hosts.Plan.Waivers, Back: back,
 		Leaving: p.leaving(leaving),
 		Movers:  podmove.DefaultMovers(p.hosts.Cluster, p.ledger, p.hosts.RestartSandbox),
+
+		ReadEmptyDirs: p.hosts.ReadEmptyDirs,
 	}
 }
 

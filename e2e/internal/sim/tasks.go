@@ -39,6 +39,8 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 		if static, err = c.podAt(ctx, arguments(pod)[0]); static != nil {
 			err = c.restartSandbox(ctx, static)
 		}
+	case "read-empty-dirs":
+		ended.Message, err = c.readEmptyDirs(ctx, pod)
 	case "await-sessions":
 		err = c.awaitSessions(ctx, pod)
 	case "has-file":
@@ -66,6 +68,28 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 	}
 	return c.setStatus(ctx, pod, corev1.PodStatus{Phase: corev1.PodSucceeded,
 		ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: corev1.ContainerState{Terminated: &ended}}}})
+}
+
+// Written starts the annotation that gives the bytes in one of a pod's emptyDir volumes. The volume's name follows.
+const Written = "written.sim.test/"
+
+// readEmptyDirs finds only the volumes of the pods on the task's own node.
+func (c *Cluster) readEmptyDirs(ctx context.Context, task *corev1.Pod) (report string, err error) {
+	residents, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + task.Spec.NodeName})
+	if err != nil {
+		return "", err
+	}
+	for volume := range slices.Chunk(arguments(task), 2) {
+		i := slices.IndexFunc(residents.Items, func(pod corev1.Pod) bool { return string(pod.UID) == volume[0] })
+		if i < 0 {
+			report += "missing\n"
+		} else if bytes := residents.Items[i].Annotations[Written+volume[1]]; bytes != "" {
+			report += "data " + bytes + "\n"
+		} else {
+			report += "empty\n"
+		}
+	}
+	return report, nil
 }
 
 // tryPaths lets a path between the networks work only if its Calico end has a shadow, as on real nodes.
