@@ -2,7 +2,9 @@ package migrate
 
 import (
 	"context"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"example.com/cni-migrate/internal/fault"
@@ -59,8 +61,9 @@ func newRecord(request planner.Request) *state.Record {
 
 // newDraft reads the cluster or the files. It fetches the new plugin's package only if the user said something about it,
 // so that a cluster can be checked, and refused, from a machine that cannot reach the default one.
+// If the request names no old plugin, the record and the draft get the one that the cluster runs.
 func (e *Engine) newDraft(ctx context.Context, record *state.Record, request planner.Request) (*planner.Draft, error) {
-	migration, err := e.open(record, options{Pace: request.Pace})
+	migration, err := e.open(record, options{})
 	if err != nil {
 		return nil, err
 	}
@@ -71,15 +74,32 @@ func (e *Engine) newDraft(ctx context.Context, record *state.Record, request pla
 			return nil, err
 		}
 	}
-	if request.Files != nil {
-		draft.Inventory, err = inventory.Load(*request.Files, draft.Plugins.Reads)
-	} else {
-		draft.Inventory, err = inventory.Read(ctx, e.Cluster, draft.Plugins.Reads)
-	}
-	if err != nil {
+	candidates := paths.Toward(e.Paths, request.From, request.To)
+	if draft.Inventory, err = e.readInventory(ctx, record, request, candidates); err != nil {
 		return nil, err
 	}
+	from := paths.Detect(candidates, draft.Inventory).From
+	draft.Request.From, record.Plan.From.Plugin, record.Default = from, from, from
+	if migration, err = e.open(record, options{Pace: request.Pace}); err != nil {
+		return nil, err
+	}
+	draft.Plugins = migration.Plugins
 	return draft, request.SelectsSome(draft.Inventory.Nodes)
+}
+
+// readInventory reads the files or the cluster once, with all that any of the paths needs.
+func (e *Engine) readInventory(ctx context.Context, record *state.Record, request planner.Request, candidates []paths.Path) (*inventory.Inventory, error) {
+	var plugins []planner.Plugins
+	for _, path := range candidates {
+		plugins = append(plugins, path.Build(paths.Run{Record: record}).Plugins)
+	}
+	wanted := func(resource schema.GroupResource) bool {
+		return slices.ContainsFunc(plugins, func(p planner.Plugins) bool { return p.Reads(resource) })
+	}
+	if request.Files != nil {
+		return inventory.Load(*request.Files, wanted)
+	}
+	return inventory.Read(ctx, e.Cluster, wanted)
 }
 
 func loadPackage(ctx context.Context, draft *planner.Draft) (err error) {

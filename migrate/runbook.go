@@ -18,6 +18,7 @@ func Procedures(known []paths.Path, request planner.Request) ([]manual.Procedure
 	if err != nil {
 		return nil, err
 	}
+	request.From = path.From
 	procedures := make([]manual.Procedure, len(path.Setups))
 	for i, setup := range path.Setups {
 		record := newRecord(request)

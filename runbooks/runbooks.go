@@ -21,6 +21,11 @@ import (
 //go:embed text
 var texts embed.FS
 
+// K3s is the runbook for a k3s that runs its own Flannel, which migrate refuses.
+//
+//go:embed text/k3s.md
+var K3s string
+
 // guidance is what a runbook says about a step, beyond the step's own summary.
 type guidance struct {
 	Disruption string `json:"disruption"`

@@ -13,7 +13,7 @@ import (
 )
 
 // formatVersion covers the file and the cluster's record alike. Every released version must stay readable.
-const formatVersion = 2
+const formatVersion = 3
 
 // Phase is where a run stands.
 type Phase string

@@ -43,7 +43,7 @@ func allFlags(hidden bool) []cli.Flag {
 			Usage: "let another command take over if this one has not renewed its Lease for `DURATION`"},
 		toggle("verbose", "log details, and print all of a plan", "v"),
 
-		text("from", "calico", "the `PLUGIN` to migrate from"),
+		text("from", "", "the `PLUGIN` to migrate from (default: the one that the cluster runs)"),
 		text("to", "cilium", "the `PLUGIN` to migrate to"),
 		list("filename", "read objects from `FILE|DIR|-`", "f"),
 		toggle("inspect-nodes", "also read each node's routes, ports and CNI config, with a short-lived privileged pod"),

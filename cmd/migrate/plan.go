@@ -28,6 +28,7 @@ func runPlan(ctx context.Context, s session, engine *migrate.Engine) error {
 	if err != nil {
 		return err
 	}
+	s.request.From = proposal.Source
 	refusal := proposal.Refusal()
 	if refusal == nil {
 		proposal.Next = s.repeat("start", proposal.PodCIDRs)

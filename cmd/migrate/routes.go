@@ -8,13 +8,17 @@ import (
 	"example.com/cni-migrate/providers/paths"
 )
 
-// validateRoute checks --from, --to and the waivers. A command without --from may have the waivers of any path:
-// the engine checks them again once it has read the migration's record.
+// validateRoute checks --from, --to and the waivers. A command may have the waivers of any path that it could mean:
+// the engine checks them again once it has read the cluster or the migration's record.
 func validateRoute(request planner.Request, named bool) error {
 	fits := func(path paths.Path) bool {
 		return migrate.Validate(paths.All(), planner.Request{From: path.From, To: path.To, Pace: request.Pace}) == nil
 	}
-	if !named && slices.ContainsFunc(paths.All(), fits) {
+	candidates := paths.All()
+	if named {
+		candidates = paths.Toward(candidates, request.From, request.To)
+	}
+	if slices.ContainsFunc(candidates, fits) {
 		return nil
 	}
 	return migrate.Validate(paths.All(), request)

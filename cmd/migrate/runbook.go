@@ -33,6 +33,10 @@ func runbookCommand() command {
 
 // runRunbook prints a general runbook if one is named, or if there is no cluster to look at.
 func runRunbook(ctx context.Context, s session) error {
+	if s.installer == "k3s" {
+		_, err := io.WriteString(s.out, runbooks.K3s)
+		return err
+	}
 	if s.installer == "" {
 		err := connected(printClusterRunbook)(ctx, s)
 		if !errors.Is(err, client.ErrNoKubeconfig) {

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/plan"
@@ -95,24 +94,6 @@ func clusterChecks() []Check {
 			return append(in.DaemonSetsOf("multus"), in.Workloads(func(t inventory.Template) bool {
 				return t.Meta.Annotations["k8s.v1.cni.cncf.io/networks"] != ""
 			})...)
-		},
-	}, {
-		Name: "kube-proxy-ipvs", Severity: Block, Needs: Needs{inventory.HostFacts},
-		Message: "kube-proxy runs in IPVS mode, where the two plugins' packet marks collide",
-		Remedy:  "switch kube-proxy to iptables mode, and delete the link kube-ipvs0 or reboot",
-		Find: func(in Input) []Violation {
-			return append(When(in.KubeProxy().Mode == "ipvs", "kube-system/kube-proxy"),
-				in.HostsWhere(func(facts host.Facts) bool { return slices.Contains(facts.Links, "kube-ipvs0") })...)
-		},
-	}, {
-		Name: "kube-proxy-masquerades", Severity: Warn, Waivable: true, Needs: Needs{inventory.ConfigMaps},
-		Message: "kube-proxy masquerades Service traffic from outside its clusterCIDR; " +
-			"the trial checks that policy still allows migrated pods",
-		Remedy: "after cleanup, set its clusterCIDR to the new pod CIDR",
-		Find: func(in Input) []Violation {
-			proxy := in.KubeProxy()
-			ranges := inventory.RangesIn(proxy.ClusterCIDR)
-			return Because("that is "+proxy.ClusterCIDR, When(len(ranges) > 0 && !slices.ContainsFunc(ranges, in.Plan.To.Overlaps), "kube-system/kube-proxy"))
 		},
 	}, {
 		Name: "files-left-out", Severity: Warn, Waivable: true,

@@ -21,7 +21,70 @@ func proxyChecks() []Check {
 		Remedy: "widen kube-proxy's clusterCIDR to cover both pod CIDRs, " +
 			"or set externalTrafficPolicy: Cluster until it names the new one",
 		Find: localLoadBalancers,
+	}, {
+		Name: "kube-proxy-masquerades", Severity: Warn, Waivable: true, Needs: Needs{inventory.ConfigMaps},
+		Message: "kube-proxy masquerades Service traffic from outside its clusterCIDR; " +
+			"the trial checks that policy still allows migrated pods",
+		Remedy: "after cleanup, set its clusterCIDR to the new pod CIDR",
+		Find: func(in Input) []Violation {
+			during := in.ClusterCIDRDuringRun()
+			ranges := inventory.RangesIn(during)
+			if len(ranges) == 0 || slices.ContainsFunc(ranges, in.Plan.To.Overlaps) {
+				return nil
+			}
+			violation := Violation{Object: kubeProxy, Detail: "that is " + during}
+			if in.Plan.KubeProxy.After != "" {
+				violation.Remedy = "none is needed: it cannot cover both pod CIDRs, so cleanup sets it to the new one"
+			}
+			return []Violation{violation}
+		},
+	}, {
+		Name: "kube-proxy-cidr", Severity: Info,
+		Message: "the migration changes kube-proxy's clusterCIDR, and restarts its pods in batches",
+		Remedy:  "after cleanup, make the same change in what installs kube-proxy",
+		Find: func(in Input) []Violation {
+			planned := in.Plan.KubeProxy
+			if planned.After == "" {
+				return nil
+			}
+			values := slices.Compact([]string{planned.Before, planned.During, planned.After})
+			return []Violation{{Object: kubeProxy, Detail: "from " + strings.Join(values, " to "), Remedy: KeepClusterCIDR(in.Plan)}}
+		},
 	}}
+}
+
+const kubeProxy = "kube-system/kube-proxy"
+
+// KeepClusterCIDR says what makes the run's change to kube-proxy last.
+func KeepClusterCIDR(p *plan.Plan) string {
+	after := p.KubeProxy.After
+	switch p.Installer {
+	case plan.Kubespray:
+		return "Kubespray writes kube_pods_subnet there again at each upgrade, so set clusterCIDR back to " + after + " after each"
+	case plan.K0s:
+		return "k0s writes spec.network.podCIDR there again at each upgrade, so set clusterCIDR back to " + after + " after each"
+	case plan.Talos:
+		return "after cleanup, put \"cluster-cidr: " + after + "\" under cluster.proxy.extraArgs in the machine configuration, " +
+			"or \"talosctl upgrade-k8s\" undoes it"
+	default:
+		return "\"kubeadm upgrade\" keeps the change; if something else applies kube-proxy, set its clusterCIDR to " + after + " after cleanup"
+	}
+}
+
+// ClusterCIDRDuringRun returns what kube-proxy will have while both plugins have pods.
+func (in Input) ClusterCIDRDuringRun() string {
+	return cmp.Or(in.Plan.KubeProxy.During, in.KubeProxy().ClusterCIDR)
+}
+
+// Widened returns the one CIDR that covers the ranges, which are of one family. It is safe to take for the pods' own if it is
+// at most twice as large as the largest of them, and holds no address that is known to be another's.
+func (in Input) Widened(ranges []netip.Prefix) (whole netip.Prefix, safe bool) {
+	whole = plan.Supernet(ranges)
+	parts := plan.Network{CIDRs: ranges}
+	foreign := func(cidr netip.Prefix) bool { return whole.Overlaps(cidr) && !parts.Covers(cidr) }
+	near := slices.ContainsFunc(ranges, func(part netip.Prefix) bool { return part.Bits() <= whole.Bits()+1 })
+	return whole, near && !slices.ContainsFunc(in.MentionedNetworks(), foreign) &&
+		!slices.ContainsFunc(in.Claims(), func(c inventory.Claim) bool { return !c.ForPods && foreign(c.Range) })
 }
 
 func localLoadBalancers(in Input) []Violation {
@@ -68,7 +131,7 @@ func (in Input) whyProxyMissesMovedPods() string {
 		if proxy.Mode == "" && in.Files == nil {
 			return "the API does not show its clusterCIDR, which is usually the old pod CIDR"
 		}
-		for _, known := range inventory.RangesIn(proxy.ClusterCIDR) {
+		for _, known := range inventory.RangesIn(in.ClusterCIDRDuringRun()) {
 			outside := func(cidr netip.Prefix) bool { return !plan.Covers(known, cidr) }
 			if from.Overlaps(known) && slices.ContainsFunc(to.In(plan.FamilyOf(known.Addr())).CIDRs, outside) {
 				return "its clusterCIDR is " + proxy.ClusterCIDR

@@ -171,7 +171,7 @@ func oldCIDRReferences(in Input) []Violation {
 		violations = append(violations, When(named && !slices.ContainsFunc(ranges, in.Plan.To.Overlaps), kind+" "+pods.Name(object))...)
 	}
 	ofOldPlugin := func(name string) bool {
-		return strings.HasPrefix(strings.TrimPrefix(name, "kube-"), in.Plan.From.Plugin+"-")
+		return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(name, "kube-"), "rke2-"), in.Plan.From.Plugin+"-")
 	}
 	for _, configMap := range in.ConfigMaps {
 		// Other findings speak of kube-proxy's, and kubeadm's must stay as it is.

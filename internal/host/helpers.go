@@ -61,19 +61,15 @@ func (h Hosts) HelpersPresent(ctx context.Context) (bool, error) {
 
 func (h Hosts) helpers(plugin, other, position, byDefault string) *appsv1.DaemonSet {
 	from, to := h.Plan.From, h.Plan.To
-	// One of the two plugins filters forwarded packets in iptables, and the safety net is for its pods.
+	// The pods of one of the two plugins are behind the node's firewall, and the safety net is for its pods.
 	filtering, peer := from, to
-	if from.ForwardChain == "" {
+	if to.ForwardChain != "" {
 		filtering, peer = to, from
 	}
-	spec := h.privilegedSpec("converge", convergeScript,
-		[]string{position, h.Plan.ConfDir, cmp.Or(to.InstalledFile, from.ConfigFile), to.ConfigFile, string(to.Entry),
+	spec := h.lastingSpec(Task{Name: "converge", Script: convergeScript,
+		Args: []string{position, h.Plan.ConfDir, cmp.Or(to.InstalledFile, from.ConfigFile), to.ConfigFile, string(to.Entry),
 			filtering.LinkPrefix, peer.LinkPrefix, filtering.ForwardChain, filtering.NATChain, strings.Join(filtering.Ranges(), " "),
-			strings.Join(peer.Ranges(), " "), peer.NATChain}, nil)
-	spec.Containers[0].StartupProbe = &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"bash", "-c", "test -e /tmp/converged"}}},
-		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 3600,
-	}
+			strings.Join(peer.Ranges(), " "), peer.NATChain}})
 	nodes := corev1.NodeSelectorRequirement{Key: mark.Plugin, Operator: corev1.NodeSelectorOpIn, Values: []string{plugin}}
 	if plugin == byDefault {
 		nodes.Operator, nodes.Values = corev1.NodeSelectorOpNotIn, []string{other}

@@ -25,7 +25,10 @@ type Hosts struct {
 // Command returns a container's command that runs the script. The arguments reach it as they are:
 // no shell reads them, and the kubelet's own expansion of $(NAME) is escaped.
 func Command(name, script string, args ...string) []string {
-	command := append([]string{"bash", "-c", script, name}, args...)
+	return verbatim(append([]string{"bash", "-c", script, name}, args...))
+}
+
+func verbatim(command []string) []string {
 	for i, word := range command {
 		command[i] = strings.ReplaceAll(word, "$", "$$")
 	}
@@ -54,8 +57,11 @@ func PodSpec(image plan.Image, command []string) corev1.PodSpec {
 	}
 }
 
-func (h Hosts) privilegedSpec(name, script string, args, mounts []string) corev1.PodSpec {
-	spec := PodSpec(h.Plan.Tools, Command(name, library+script, args...))
+func (h Hosts) privilegedSpec(task Task) corev1.PodSpec {
+	spec := PodSpec(h.Plan.Tools, Command(task.Name, library+task.Script, task.Args...))
+	if task.Image != nil {
+		spec = PodSpec(*task.Image, verbatim(append([]string{"sh", "-ec", task.Script, task.Name}, task.Args...)))
+	}
 	spec.HostNetwork, spec.HostPID = true, true
 	spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 	container := &spec.Containers[0]
@@ -68,8 +74,19 @@ func (h Hosts) privilegedSpec(name, script string, args, mounts []string) corev1
 	}
 	// Writers of legacy iptables rules lock this file.
 	mount("/run/xtables.lock", corev1.HostPathFileOrCreate)
-	for _, path := range mounts {
+	for _, path := range task.Mounts {
 		mount(path, corev1.HostPathUnset)
+	}
+	return spec
+}
+
+// lastingSpec is for a script that keeps running. Its pod is Ready once it has created /tmp/converged.
+func (h Hosts) lastingSpec(task Task) corev1.PodSpec {
+	spec := h.privilegedSpec(task)
+	main := &spec.Containers[0]
+	main.StartupProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{main.Command[0], "-c", "test -e /tmp/converged"}}},
+		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 3600,
 	}
 	return spec
 }

@@ -18,6 +18,7 @@ import (
 	"example.com/cni-migrate/internal/kube/rollout"
 	"example.com/cni-migrate/internal/kube/wait"
 	"example.com/cni-migrate/internal/mark"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 )
 
@@ -36,6 +37,8 @@ type Task struct {
 	Args   []string
 	// Mounts are host paths that must appear at the same place in the pod.
 	Mounts []string
+	// Image, if set, takes the place of the plan's tools. The script is then run by sh, and without the shared functions.
+	Image *plan.Image
 }
 
 // Run runs the task on the node and returns what it reported.
@@ -97,7 +100,7 @@ func (h Hosts) taskPod(node string, task Task) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: kube.System, Labels: mark.Labels(taskComponent),
 			Name: mark.Name + "-" + task.Name + "-" + rand.String(8)},
-		Spec: h.privilegedSpec(task.Name, task.Script, task.Args, task.Mounts),
+		Spec: h.privilegedSpec(task),
 	}
 	pod.Spec.NodeName, pod.Spec.RestartPolicy = node, corev1.RestartPolicyNever
 	return pod

@@ -93,10 +93,21 @@ type KubeProxy struct {
 	} `json:"iptables"`
 }
 
+// KnowsPodsByCIDR reports whether it tells pods from the outside by its clusterCIDR.
+func (p KubeProxy) KnowsPodsByCIDR() bool {
+	return p.DetectLocalMode == "" || p.DetectLocalMode == "ClusterCIDR"
+}
+
+// KubeProxyName names its DaemonSet, its container and its ConfigMap.
+const KubeProxyName = "kube-proxy"
+
+// KubeProxyFiles are the keys under which installers put its configuration in that ConfigMap.
+var KubeProxyFiles = []string{"config.conf", "config", "config.yaml"}
+
 // KubeProxy reads its ConfigMap, and else its flags.
 func (inv *Inventory) KubeProxy() KubeProxy {
-	const name = "kube-proxy"
-	proxy, found := systemConfig[KubeProxy](inv, name, "config.conf", "config", "config.yaml")
+	const name = KubeProxyName
+	proxy, found := systemConfig[KubeProxy](inv, name, KubeProxyFiles...)
 	modes := inv.flag(name, "proxy-mode")
 	for flag, setting := range map[string]*string{"cluster-cidr": &proxy.ClusterCIDR, "detect-local-mode": &proxy.DetectLocalMode,
 		"pod-bridge-interface": &proxy.DetectLocal.BridgeInterface, "pod-interface-name-prefix": &proxy.DetectLocal.InterfaceNamePrefix} {

@@ -14,13 +14,14 @@ const (
 	K0s       Installer = "k0s"
 	RKE2      Installer = "rke2"
 	MicroK8s  Installer = "microk8s"
+	Talos     Installer = "talos"
 	Chart     Installer = "helm"
 )
 
 // Title returns the installer's name as it stands in a sentence.
 func (i Installer) Title() string {
 	return map[Installer]string{Manifests: "plain manifests", Operator: "the Tigera operator", KOps: "kOps",
-		Kubespray: "Kubespray", K0s: "k0s", RKE2: "RKE2", MicroK8s: "MicroK8s", Chart: "its Helm chart"}[i]
+		Kubespray: "Kubespray", K0s: "k0s", RKE2: "RKE2", MicroK8s: "MicroK8s", Talos: "Talos", Chart: "its Helm chart"}[i]
 }
 
 // Tool is a program that applies an installer's objects.

@@ -61,12 +61,26 @@ type Plan struct {
 	// Gated is true once a command was given a gate. The gate itself is not stored: whoever can write the record could run anything.
 	Gated bool `json:"gated,omitempty"`
 	// BGP is true if the nodes have sessions with routers, which the run hands over.
-	BGP bool `json:"bgp,omitempty"`
+	BGP       bool      `json:"bgp,omitempty"`
+	KubeProxy KubeProxy `json:"kubeProxy,omitzero"`
 	// PolicyMapSize is the room that the new plugin needs for one pod's policy, in entries.
 	PolicyMapSize int `json:"policyMapSize,omitempty"`
 	// BridgeImage, if set, runs the bridge in the cluster.
 	BridgeImage string  `json:"bridgeImage,omitempty"`
 	Waivers     Waivers `json:"waivers,omitempty"`
+}
+
+// KubeProxy is what a run must know of kube-proxy.
+type KubeProxy struct {
+	// IPVS is true if it runs in that mode on any node.
+	IPVS bool `json:"ipvs,omitempty"`
+	// Before, During and After are its clusterCIDR before the run, while both plugins have pods, and after cleanup.
+	// They are empty if the run does not change it.
+	Before string `json:"before,omitempty"`
+	During string `json:"during,omitempty"`
+	After  string `json:"after,omitempty"`
+	// ConfigKey is the file of its ConfigMap that holds the clusterCIDR, or "" if that is a flag in its DaemonSet.
+	ConfigKey string `json:"configKey,omitempty"`
 }
 
 // Network is one plugin's side of the plan.

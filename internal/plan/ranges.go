@@ -98,10 +98,26 @@ func (n Network) Blocks() int {
 	return slices.Min(slices.Collect(maps.Values(blocks)))
 }
 
-// FreeRange finds a range, /16 or larger, that avoids all taken ones and lets the cluster double.
+// rangeBits returns the length of a range, /16 or larger, that lets the cluster double.
+func rangeBits(nodes, nodeBits int) int { return min(16, nodeBits-bits.Len(uint(2*max(nodes, 1)-1))) }
+
+// FreeRange finds a range that avoids all taken ones.
 func FreeRange(taken []netip.Prefix, nodes, nodeBits int) (netip.Prefix, bool) {
-	size := min(16, nodeBits-bits.Len(uint(2*max(nodes, 1)-1)))
-	for _, space := range searchOrder {
+	return firstFree(searchOrder, taken, rangeBits(nodes, nodeBits))
+}
+
+// FreeRangeBeside is FreeRange among the neighbours of another range, so that one CIDR can cover the two and little else.
+func FreeRangeBeside(other netip.Prefix, taken []netip.Prefix, nodes, nodeBits int) (netip.Prefix, bool) {
+	size := rangeBits(nodes, nodeBits)
+	both := netip.PrefixFrom(other.Addr(), min(other.Bits(), size)-1).Masked()
+	if !slices.ContainsFunc(searchOrder, func(space netip.Prefix) bool { return Covers(space, both) }) {
+		return netip.Prefix{}, false
+	}
+	return firstFree([]netip.Prefix{both}, append(slices.Clone(taken), other), size)
+}
+
+func firstFree(spaces, taken []netip.Prefix, size int) (netip.Prefix, bool) {
+	for _, space := range spaces {
 		if size < space.Bits() {
 			continue
 		}

@@ -52,3 +52,8 @@ func ControlPlane(node *corev1.Node) bool {
 	_, labelled := node.Labels["node-role.kubernetes.io/control-plane"]
 	return labelled
 }
+
+// RunsTalos reports whether the node's operating system is Talos.
+func RunsTalos(node *corev1.Node) bool {
+	return strings.HasPrefix(node.Status.NodeInfo.OSImage, "Talos")
+}

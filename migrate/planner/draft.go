@@ -9,6 +9,7 @@ import (
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/internal/text"
+	"example.com/cni-migrate/migrate/features/kubeproxy"
 )
 
 // Draft is a plan in the making. It can be proposed again whenever more is known.
@@ -32,6 +33,7 @@ func (d Draft) Propose() (Proposal, error) {
 	proposal.Findings = check.Run(d.Plugins.Checks(), in)
 	proposal.Nodes, proposal.Estimate = forecast(d.Inventory, d.Plan, d.Request.Pace)
 	proposal.Action = action(d.Plan, d.Request.Pace, proposal.Nodes, len(d.Inventory.Nodes))
+	proposal.Source = d.Plan.From.Plugin
 	proposal.Advice = d.Plugins.Advice()
 	proposal.Pools, proposal.opens = in.Notes.Pools, in.Notes.Opens
 	proposal.TunnelPort, proposal.Routed = d.Plan.To.TunnelPort, d.Plan.To.Routed
@@ -66,6 +68,7 @@ func (d Draft) decide() (check.Input, error) {
 	if err := d.Plugins.Target.Propose(in, d.Package); err != nil {
 		return in, err
 	}
+	d.Plan.KubeProxy = kubeproxy.Propose(in)
 	// What the source must do to make room depends on what moves in.
 	if err := d.Plugins.Source.Detect(in); err != nil {
 		return in, err

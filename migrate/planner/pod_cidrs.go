@@ -7,7 +7,9 @@ import (
 
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/fault"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/migrate/features/kubeproxy"
 )
 
 // choosePodCIDRs gives the new plugin the CIDRs that the user asked for, and a free one for each other family.
@@ -43,6 +45,9 @@ func choosePodCIDRs(in check.Input, asked, policed []netip.Prefix) error {
 			continue
 		}
 		free, found := firstFree(*to, family, len(in.Inventory.Nodes), choices)
+		if beside, fits := besideClusterCIDR(in, choices[0]); fits && family == plan.IPv4 {
+			free = beside
+		}
 		if !found {
 			return fault.Refused("found no free private %s CIDR for the new pods; give one with --pod-cidr", family)
 		}
@@ -50,6 +55,17 @@ func choosePodCIDRs(in check.Input, asked, policed []netip.Prefix) error {
 	}
 	slices.SortStableFunc(to.CIDRs, func(a, b netip.Prefix) int { return cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()) })
 	return nil
+}
+
+// besideClusterCIDR returns an IPv4 CIDR that lets the run widen kube-proxy's clusterCIDR, where it can change that.
+func besideClusterCIDR(in check.Input, avoided []netip.Prefix) (netip.Prefix, bool) {
+	for _, known := range inventory.RangesIn(kubeproxy.Editable(in).Before) {
+		if free, found := plan.FreeRangeBeside(known, avoided, len(in.Inventory.Nodes), in.Plan.To.NodeBits); found {
+			_, safe := in.Widened([]netip.Prefix{known, free})
+			return free, safe
+		}
+	}
+	return netip.Prefix{}, false
 }
 
 func firstFree(to plan.Network, family plan.Family, nodes int, choices [][]netip.Prefix) (free netip.Prefix, found bool) {

@@ -51,6 +51,9 @@ type Proposal struct {
 	// Next is the command to run after a plan.
 	Next string `json:"next,omitempty"`
 
+	// Source is the old plugin, as --from names it.
+	Source string `json:"-"`
+
 	opens string
 }
 

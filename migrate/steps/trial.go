@@ -26,10 +26,11 @@ const (
 )
 
 // Trial starts a probe on the new network on a few nodes, and tests both networks before any workload moves.
-func Trial(nodes walk.Tracker, helpers Helpers, probes *Probes, moving Pods) workflow.Step {
+// retry repeats only the tests.
+func Trial(nodes walk.Tracker, helpers Helpers, probes *Probes, moving Pods) (step workflow.Step, retry workflow.Action) {
 	const summary = "Test both networks, and the traffic between them, before any workload depends on the new one"
 	t := trial{nodes, helpers, probes, moving}
-	return workflow.NewStep(state.StepTrial, summary, t.judge).Needing(t.endLeftovers, probes.start, t.startAnchors)
+	return workflow.NewStep(state.StepTrial, summary, t.judge).Needing(t.endLeftovers, probes.start, t.startAnchors), t.judge
 }
 
 type trial struct {

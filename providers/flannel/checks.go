@@ -9,6 +9,7 @@ import (
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/mark"
 	"example.com/cni-migrate/internal/owner"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 )
 
@@ -34,26 +35,10 @@ func checks() []check.Check {
 				return p.Labels[mark.Component] == ""
 			})
 		},
-	}, {
-		Name: "flannel-settings", Severity: check.Block,
-		Message: "Flannel has not been tested alongside another plugin with these settings",
-		Remedy:  "set it up as upstream's kube-flannel.yml does first",
-		Find: withInstallation(func(_ check.Input, i installation) []check.Violation {
-			return slices.Concat(
-				check.When(i.network.Backend.Type != "vxlan", "Backend.Type (must be vxlan)"),
-				check.When(i.network.EnableIPv6, "EnableIPv6 (must be false)"),
-				check.When(i.network.EnableNFTables, "EnableNFTables (must be false)"),
-				check.When(!i.flag("ip-masq", false), "--ip-masq (must be on)"),
-				check.When(!i.flag("kube-subnet-mgr", false), "--kube-subnet-mgr (must be on)"),
-				check.When(!i.flag("iptables-forward-rules", true), "--iptables-forward-rules (must be on)"),
-				check.When(len(i.cniConfig.Plugins) == 0 || i.cniConfig.Plugins[0].Type() != "flannel" ||
-					!validNetworkName.MatchString(i.cniConfig.Name),
-					"cni-conf.json (must be a named CNI config that starts with flannel)"))
-		}),
-	}, {
+	}, settingsCheck(true), {
 		Name: "flannel-not-alone", Severity: check.Block,
 		Message: "something enforces policy beside Flannel, as in Canal, and knows nothing of the new plugin's pods",
-		Remedy:  "only Flannel alone is supported",
+		Remedy:  "for Canal, pass --from canal; no other policy controller is supported",
 		Find: withInstallation(func(in check.Input, i installation) []check.Violation {
 			return append(check.When(len(i.set.Spec.Template.Spec.Containers) > 1, pods.Name(i.set)),
 				in.DaemonSetsOf("kube-router", "kube-network-policies")...)
@@ -63,7 +48,11 @@ func checks() []check.Check {
 		Message: "these manage Flannel, and may bring it back after cleanup",
 		Remedy:  "stop them from applying it; forget a Helm release by deleting its Secrets after cleanup",
 		Find: withInstallation(func(in check.Input, i installation) []check.Violation {
-			violations := check.All(owner.Others(i.set))
+			var violations []check.Violation
+			// Talos marks what it applies as Config Sync does.
+			if in.Plan.Installer != plan.Talos {
+				violations = check.All(owner.Others(i.set))
+			}
 			for _, o := range owner.Of(in.Inventory, i.set) {
 				violations = append(violations, check.When(owner.StateOf(o, in.Custom[owner.Resource(o)]) != owner.Paused, o.String())...)
 			}
@@ -75,4 +64,23 @@ func checks() []check.Check {
 		Remedy:  "fix it first",
 		Find:    withInstallation(func(in check.Input, i installation) []check.Violation { return in.AgentsUnready(i.set) }),
 	}}
+}
+
+// settingsCheck judges flanneld's settings, and withCNIConfig the CNI config too.
+func settingsCheck(withCNIConfig bool) check.Check {
+	return check.Check{
+		Name: "flannel-settings", Severity: check.Block,
+		Message: "Flannel has not been tested alongside another plugin with these settings",
+		Remedy:  "set it up as upstream's kube-flannel.yml does first",
+		Find: withInstallation(func(_ check.Input, i installation) []check.Violation {
+			usual := len(i.cniConfig.Plugins) > 0 && i.cniConfig.Plugins[0].Type() == "flannel" && validNetworkName.MatchString(i.cniConfig.Name)
+			return slices.Concat(
+				check.When(i.network.Backend.Type != "vxlan", "Backend.Type (must be vxlan)"),
+				check.When(i.network.EnableIPv6, "EnableIPv6 (must be false)"),
+				check.When(!i.flag("ip-masq", false), "--ip-masq (must be on)"),
+				check.When(!i.flag("kube-subnet-mgr", false), "--kube-subnet-mgr (must be on)"),
+				check.When(!i.flag("iptables-forward-rules", true), "--iptables-forward-rules (must be on)"),
+				check.When(withCNIConfig && !usual, "cni-conf.json (must be a named CNI config that starts with flannel)"))
+		}),
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"example.com/cni-migrate/migrate/workflow"
 )
 
+const annotationPrefix = "flannel.alpha.coreos.com/"
+
 // deleteObjects returns the step that removes the rest of Flannel from the API.
 func (f Flannel) deleteObjects() workflow.Step {
 	return workflow.NewStep("delete-flannel-objects", "Delete Flannel's annotations, configuration, account and namespace",
@@ -17,7 +19,7 @@ func (f Flannel) deleteObjects() workflow.Step {
 			if err := cluster.Remove(ctx, leftovers(d)...); err != nil {
 				return err
 			}
-			if err := nodeapi.RemoveAnnotations(ctx, cluster, "flannel.alpha.coreos.com/"); err != nil {
+			if err := nodeapi.RemoveAnnotations(ctx, cluster, annotationPrefix); err != nil {
 				return err
 			}
 			return nodeapi.SignNetworkCondition(ctx, cluster, f.side.Peer.Plugin)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"example.com/cni-migrate/internal/kube"
+	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/migrate/workflow"
 )
 
@@ -21,6 +22,8 @@ type details struct {
 	ListName string `json:"listName"`
 	// Tunnel is the name of its VXLAN link.
 	Tunnel string `json:"tunnel"`
+	// NFTables is set if flanneld writes its rules with nft. It is flanneld's image, since Cilium's lacks that program.
+	NFTables *plan.Image `json:"nftables,omitempty"`
 }
 
 // details decodes what Detect has stored.

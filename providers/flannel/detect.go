@@ -49,7 +49,12 @@ type installation struct {
 	}
 }
 
-func detect(inv *inventory.Inventory) (found installation, err error) {
+// Runs reports whether Flannel is in the cluster, as a DaemonSet or inside k3s.
+func Runs(inv *inventory.Inventory) bool {
+	return findAgent(inv).set != nil || slices.ContainsFunc(inv.Nodes, runsInsideK3s)
+}
+
+func findAgent(inv *inventory.Inventory) (found installation) {
 	for _, set := range inv.DaemonSets {
 		for _, c := range set.Spec.Template.Spec.Containers {
 			if len(c.Command) > 0 && path.Base(c.Command[0]) == "flanneld" {
@@ -57,7 +62,14 @@ func detect(inv *inventory.Inventory) (found installation, err error) {
 			}
 		}
 	}
-	if found.set == nil {
+	return found
+}
+
+func detect(inv *inventory.Inventory) (found installation, err error) {
+	if found = findAgent(inv); found.set == nil {
+		if slices.ContainsFunc(inv.Nodes, runsInsideK3s) {
+			return found, errK3s
+		}
 		return found, fault.Refused("found no Flannel: no DaemonSet runs flanneld; check --context, -f and --from")
 	}
 	for _, volume := range found.set.Spec.Template.Spec.Volumes {
@@ -110,23 +122,40 @@ func fillPlan(in check.Input) error {
 	if err != nil {
 		return err
 	}
-	set, spec, backend := found.set, &found.set.Spec.Template.Spec, found.network.Backend
-	d := details{Namespace: set.Namespace, DaemonSet: set.Name, ConfigMap: found.config.Name, Account: spec.ServiceAccountName,
-		ListName: found.cniConfig.Name, Tunnel: fmt.Sprint("flannel.", cmp.Or(backend.VNI, 1))}
-	d.OwnsNamespace = set.Namespace == "kube-flannel" && !slices.ContainsFunc(in.Controllers(), func(c inventory.Controller) bool {
-		return c.Namespace == set.Namespace && c.Name != set.Name
-	})
+	spec := &found.set.Spec.Template.Spec
 	in.Plan.Installer = plan.Manifests
-	in.Plan.Owners = owner.Of(in.Inventory, set)
+	if slices.ContainsFunc(in.Inventory.Nodes, pods.RunsTalos) && found.set.Namespace == kube.System {
+		in.Plan.Installer = plan.Talos
+	}
+	in.Plan.Owners = owner.Of(in.Inventory, found.set)
 	in.Plan.ConfDir = pods.HostPath(spec, "cni", "/etc/cni/net.d")
 	in.Plan.BinDir = pods.HostPath(spec, "cni-plugin", "/opt/cni/bin")
 	in.Notes.Chained = found.cniConfig.ChainedTypes()
-	in.Plan.From = plan.Network{
-		Plugin: "flannel", Description: fmt.Sprintf("Flannel %s, %s",
-			cmp.Or(pods.ImageTag(found.agent.Image), "of unknown version"), backend.Type),
-		CIDRs: []netip.Prefix{found.network.Network.Masked()}, Overlay: true, TunnelPort: cmp.Or(backend.Port, defaultPort),
-		LinkPrefix: "veth", HostLink: bridgeLink, ForwardChain: "FLANNEL-FWD", NATChain: "FLANNEL-POSTRTG", Unenforced: true,
-		ConfigFile: found.cniConfigFile(), Details: kube.MustJSON(d),
+	from := found.routing(in.Inventory, found.cniConfig.Name)
+	from.Plugin, from.ConfigFile, from.Unenforced = "flannel", found.cniConfigFile(), true
+	from.LinkPrefix, from.HostLink = "veth", bridgeLink
+	if !found.network.EnableNFTables {
+		from.ForwardChain = "FLANNEL-FWD"
 	}
+	in.Plan.From = from
 	return nil
+}
+
+// routing returns the network as far as flanneld decides it. networkName is that of the CNI config.
+func (i installation) routing(inv *inventory.Inventory, networkName string) plan.Network {
+	set, backend := i.set, i.network.Backend
+	d := details{Namespace: set.Namespace, DaemonSet: set.Name, ConfigMap: i.config.Name, Account: set.Spec.Template.Spec.ServiceAccountName,
+		ListName: networkName, Tunnel: fmt.Sprint("flannel.", cmp.Or(backend.VNI, 1))}
+	d.OwnsNamespace = set.Namespace == "kube-flannel" && !slices.ContainsFunc(inv.Controllers(), func(c inventory.Controller) bool {
+		return c.Namespace == set.Namespace && c.Name != set.Name
+	})
+	if i.network.EnableNFTables {
+		// Every node has pulled it for flanneld, so it needs no pull secret.
+		d.NFTables = &plan.Image{Name: i.agent.Image, PullPolicy: corev1.PullIfNotPresent}
+	}
+	return plan.Network{
+		Description: fmt.Sprintf("Flannel %s, %s", cmp.Or(pods.ImageTag(i.agent.Image), "of unknown version"), backend.Type),
+		CIDRs:       []netip.Prefix{i.network.Network.Masked()}, Overlay: true, TunnelPort: cmp.Or(backend.Port, defaultPort),
+		HostLink: d.Tunnel, NATChain: "FLANNEL-POSTRTG", Details: kube.MustJSON(d),
+	}
 }

@@ -1,4 +1,4 @@
-// Package flannel is Flannel, installed from its manifest, as the plugin that a cluster leaves.
+// Package flannel is Flannel, installed from its manifest or by Talos, as the plugin that a cluster leaves.
 package flannel
 
 import (
@@ -22,17 +22,19 @@ var _ providers.Source = Flannel{}
 func New(env *providers.Env) Flannel { return Flannel{env.Old()} }
 
 // Setups returns the ways of installing Flannel that are supported.
-func Setups() []providers.Setup { return []providers.Setup{{Installer: plan.Manifests}} }
+func Setups() []providers.Setup {
+	return []providers.Setup{{Installer: plan.Manifests}, {Installer: plan.Talos}}
+}
 
-// PreMigrate returns no steps: Flannel runs alongside another plugin as it is.
-func (Flannel) PreMigrate() workflow.Steps { return nil }
+// PreMigrate returns no steps unless Flannel uses nftables.
+func (f Flannel) PreMigrate() workflow.Steps { return f.KeepSources() }
 
 // PerNode returns no steps.
 func (Flannel) PerNode(string, bool) providers.NodeSteps { return providers.NodeSteps{} }
 
 // Cleanup removes Flannel.
 func (f Flannel) Cleanup() workflow.Steps {
-	return workflow.List(f.stop(), f.cleanHosts(), f.deleteObjects())
+	return workflow.List(f.awaitTalos(), f.stop(), Routing{f}.Cleanup())
 }
 
 // Detect fills in the plan's old network.
@@ -51,10 +53,14 @@ func (Flannel) Reads(resource schema.GroupResource) bool { return owner.Reads(re
 func (Flannel) Checks() []check.Check { return checks() }
 
 // Advice returns what the user must do about Flannel before and after the run.
-func (Flannel) Advice() manual.Advice {
-	return manual.Advice{
+func (f Flannel) Advice() manual.Advice {
+	advice := manual.Advice{
 		Before: []manual.Note{{Text: "Read each NetworkPolicy that the plan lists as dormant. " +
 			"It takes effect as soon as the pods that it selects have moved."}},
 		After: []manual.Note{{Text: "Take Flannel out of whatever automation installed it."}},
 	}
+	if f.side.Plan.Installer == plan.Talos {
+		advice.During, advice.After = []manual.Note{stopTalos}, nil
+	}
+	return advice
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func calicoToCilium() Path {
-	return Path{From: "calico", To: "cilium", Setups: calicosource.Setups(), Build: func(run Run) Migration {
+	return Path{From: "calico", To: "cilium", Runs: calicosource.Runs, Setups: calicosource.Setups(), Build: func(run Run) Migration {
 		calico, cilium := calicosource.New(run.env()), ciliumtarget.New(run.env())
 		k := newKit(run, pair{
 			source: calico, sourcePolicies: calico.Policies(), sourceBGP: calico.BGP(),
@@ -17,8 +17,11 @@ func calicoToCilium() Path {
 		p := run.Record.Plan
 		return k.with(workflow.Procedure{
 			Prepare: workflow.List(
+				k.KubeProxy.Widen(),
 				calico.PinAddress(),
 				calico.AddPlaceholderPool(),
+				calico.ClearTunnelMarks(),
+				cilium.OwnCNIDirs(),
 				cilium.Install(),
 				k.Policies.Guard(),
 				k.Policies.Carry(),
@@ -28,6 +31,7 @@ func calicoToCilium() Path {
 				k.Probes.Start(),
 				k.Trial,
 				cilium.CompareIdentities(),
+				cilium.RestartOnTrial(k.RetryTrial),
 			),
 			Move: workflow.List(
 				k.moveNodes(),
@@ -47,6 +51,7 @@ func calicoToCilium() Path {
 				k.Helpers.Remove(),
 				calico.Cleanup(), // these steps depend on Calico's installer
 				cilium.UnpinLinks(),
+				k.KubeProxy.Narrow(),
 				k.Probes.Verify(),
 				k.Forget,
 			),

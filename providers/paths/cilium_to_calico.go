@@ -8,7 +8,7 @@ import (
 )
 
 func ciliumToCalico() Path {
-	return Path{From: "cilium", To: "calico", Flags: calicotarget.Flags, Setups: ciliumsource.Setups(), Build: func(run Run) Migration {
+	return Path{From: "cilium", To: "calico", Runs: ciliumsource.Runs, Flags: calicotarget.Flags, Setups: ciliumsource.Setups(), Build: func(run Run) Migration {
 		cilium, calico := ciliumsource.New(run.env()), calicotarget.New(run.env())
 		k := newKit(run, pair{
 			source: cilium, sourcePolicies: cilium.Policies(), sourceBGP: bgp.None{},
@@ -17,7 +17,9 @@ func ciliumToCalico() Path {
 		})
 		return k.with(workflow.Procedure{
 			Prepare: workflow.List(
+				k.KubeProxy.Widen(),
 				cilium.MakeRoom(),
+				calico.ClearTunnelMarks(),
 				calico.Install(),
 				calico.AddPlaceholderPool(),
 				cilium.StopMasquerading(),
@@ -28,6 +30,7 @@ func ciliumToCalico() Path {
 				k.Probes.Start(),
 				k.Trial,
 				cilium.CompareIdentities(),
+				cilium.RestartOnTrial(k.RetryTrial),
 			),
 			Move: workflow.List(
 				k.moveNodes(),
@@ -41,7 +44,8 @@ func ciliumToCalico() Path {
 				k.Policies.Close(),
 				k.Helpers.Remove(),
 				cilium.Erase(),
-				calico.Promote(), // Calico's own CNI config comes first on a node only once Cilium's has gone
+				calico.Cleanup(), // Calico's own CNI config comes first on a node only once Cilium's has gone
+				k.KubeProxy.Narrow(),
 				k.Probes.Verify(),
 				k.Forget,
 			),

@@ -8,7 +8,7 @@ import (
 )
 
 func flannelToCilium() Path {
-	return Path{From: "flannel", To: "cilium", Setups: flannel.Setups(), Build: func(run Run) Migration {
+	return Path{From: "flannel", To: "cilium", Runs: flannel.Runs, Setups: flannel.Setups(), Build: func(run Run) Migration {
 		old, cilium := flannel.New(run.env()), ciliumtarget.New(run.env())
 		k := newKit(run, pair{
 			source: old, sourcePolicies: old.Policies(), sourceBGP: bgp.None{},
@@ -17,6 +17,9 @@ func flannelToCilium() Path {
 		})
 		return k.with(workflow.Procedure{
 			Prepare: workflow.List(
+				k.KubeProxy.Widen(),
+				old.KeepSources(),
+				cilium.OwnCNIDirs(),
 				cilium.Install(),
 				k.Policies.Guard(),
 				k.Policies.Carry(),
@@ -25,6 +28,7 @@ func flannelToCilium() Path {
 				k.Probes.Start(),
 				k.Trial,
 				cilium.CompareIdentities(),
+				cilium.RestartOnTrial(k.RetryTrial),
 			),
 			Move: workflow.List(
 				k.moveNodes(),
@@ -41,6 +45,7 @@ func flannelToCilium() Path {
 				k.Helpers.Remove(),
 				old.Cleanup(),
 				cilium.UnpinLinks(),
+				k.KubeProxy.Narrow(),
 				k.Probes.Verify(),
 				k.Forget,
 			),

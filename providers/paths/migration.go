@@ -8,6 +8,7 @@ import (
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/migrate/features/bgp"
 	"example.com/cni-migrate/migrate/features/bridge"
+	"example.com/cni-migrate/migrate/features/kubeproxy"
 	"example.com/cni-migrate/migrate/features/policy"
 	"example.com/cni-migrate/migrate/planner"
 	"example.com/cni-migrate/migrate/steps"
@@ -70,10 +71,13 @@ type switcher interface {
 // kit holds what every path makes its steps from.
 type kit struct {
 	Migration
-	BGP     *bgp.Handover
-	NewPods switcher
+	BGP       *bgp.Handover
+	NewPods   switcher
+	KubeProxy kubeproxy.ClusterCIDR
 
 	Trial, MoveStragglers, Forget workflow.Step
+	// RetryTrial repeats the trial's tests.
+	RetryTrial workflow.Action
 	// KeepPolicyInForce and RestoreOldPlugin come before pods move back.
 	KeepPolicyInForce []workflow.Action
 	RestoreOldPlugin  workflow.Action
@@ -92,6 +96,7 @@ func newKit(run Run, p pair) kit {
 	k.BGP = &bgp.Handover{Cluster: cluster, Record: record, Source: p.sourceBGP, Target: p.targetBGP, Defaults: k.Helpers, Reads: p.source.Reads}
 	k.Probes = steps.NewProbes(hosts, record, run.Store, k.Policies)
 	k.Export = steps.Export{Cluster: cluster, Record: record, Journal: run.Store, Path: run.ExportPath}
+	k.KubeProxy = kubeproxy.ClusterCIDR{Cluster: cluster, Plan: &record.Plan}
 	k.NewPods = k.Helpers
 	if record.Plan.BGP {
 		k.NewPods = k.BGP
@@ -111,7 +116,7 @@ func newKit(run Run, p pair) kit {
 		Steps: nodes.steps, Gate: run.Gate, MayRollBack: k.Bridge.OutlivesCommand,
 	}}
 
-	k.Trial = steps.Trial(walk.Tracker{Cluster: cluster, Record: record, Store: run.Store}, k.Helpers, k.Probes, moving)
+	k.Trial, k.RetryTrial = steps.Trial(walk.Tracker{Cluster: cluster, Record: record, Store: run.Store}, k.Helpers, k.Probes, moving)
 	k.MoveStragglers = steps.MoveStragglers(moving, record)
 	k.Forget = steps.Forget(cluster, run.Store)
 	k.KeepPolicyInForce = []workflow.Action{k.Policies.FollowForRollback, k.Bridge.StartForRollback}

@@ -136,3 +136,23 @@ delete-calico-objects:
   onFailure: Find out why the finalizer named in the error has not been removed
 unpin-old-links: *nodes
 forget: *api
+widen-kube-proxy: &proxy
+  disruption: kube-proxy restarts on each node in turn. Traffic keeps flowing, but that node's health checks for load balancers fail for a few seconds
+  onFailure: Read the log of the kube-proxy pod on the node named in the error
+undo-widen-kube-proxy: *proxy
+narrow-kube-proxy: *proxy
+clear-tunnel-marks: &keeper
+  onFailure: Read the log of the pod on the node named in the error
+keep-sources: *keeper
+undo-clear-tunnel-marks: *nodes
+stop-clearing-tunnel-marks: *nodes
+undo-keep-sources: *nodes
+clean-flannel-tables: *nodes
+own-cni-dirs: *nodes
+undo-own-cni-dirs: *nodes
+restart-on-trial:
+  disruption: One Cilium agent restarts
+  onFailure: This release of Cilium does not work beside another plugin. Roll back, and use the release that `migrate` installs by default
+await-talos:
+  onFailure: Change the machine configuration as the message says, and run `migrate resume`
+delete-canal-account: *api

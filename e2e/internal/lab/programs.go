@@ -61,7 +61,8 @@ func recipes() map[string]recipe {
 		// Only the kubeadm lab waits for these.
 		"calico-extras": {
 			module: "calico", packages: []string{calico + "typha/cmd/calico-typha", calico + "calicoctl/calicoctl"},
-			stamps: []string{calico + "calicoctl/calicoctl/commands/common.VERSION=" + CalicoVersion},
+			stamps: []string{calico + "calicoctl/calicoctl/commands.VERSION=" + CalicoVersion,
+				calico + "calicoctl/calicoctl/commands/common.VERSION=" + CalicoVersion},
 		},
 		"cilium":       ciliumRecipe(CiliumVersion),
 		"cilium-older": ciliumRecipe(OlderCiliumVersion),

@@ -23,6 +23,8 @@ type Host struct {
 	Masquerading     bool
 	// Manifest is true while the node has the file that MicroK8s applies Calico from.
 	Manifest bool
+	// DirsTaken is true while the node remembers an earlier owner of its CNI directories.
+	DirsTaken bool
 
 	// CalicoPeers counts one plugin's BGP sessions, and CiliumPeers lists the other's.
 	CalicoPeers int

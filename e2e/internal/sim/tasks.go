@@ -45,9 +45,11 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 		err = c.awaitSessions(ctx, pod)
 	case "has-file":
 		ended.Message = map[bool]string{true: "yes", false: "no"}[host.Manifest]
-	case "unpin-links", "free-addresses", "restore-list", "prepare-host":
+	case "unpin-links", "free-addresses", "restore-list", "prepare-host", "remove-marks-rule", "delete-tables":
+	case "own-cni-dirs":
+		c.ChangeHost(node, func(host *Host) { host.DirsTaken = arguments(pod)[0] == "take" })
 	case "hand-over":
-		c.ChangeHost(node, func(host *Host) { host.Switch = true })
+		c.ChangeHost(node, func(host *Host) { host.Switch, host.DirsTaken = true, false })
 	case "find-crictl":
 		ended.Message = "no"
 	case "remove-switch":

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # converge on|off CONF_DIR MODEL_FILE NEW_FILE ENTRY LINKS PEER_LINKS FORWARD_CHAIN NAT_CHAIN RANGES PEER_RANGES PEER_NAT_CHAIN
 # Keeps the node's switch on or off, and its rules in place, for as long as it runs. LINKS, the chains and RANGES are
-# those of the plugin that works through iptables.
+# those of the plugin that works through iptables. One that uses nftables has no FORWARD_CHAIN.
 wanted=$1 conf=$(on_host "$2") model_file=$3 new_file=$4 entry=$5 links=$6 peer_links=$7 forward_chain=$8 nat_chain=$9
 read -ra ranges <<<"${10}"
 read -ra peer_ranges <<<"${11}"
@@ -58,10 +58,11 @@ set_safety_net() {
   ((${#rules[@]})) || return 0
   for backend in $(backends_of "$1"); do
     listing=$("$backend" -w -S FORWARD | grep '^-A') || continue
-    grep -q -- "-j $forward_chain\$" <<<"$listing" || continue
+    grep -q -- "-j ${forward_chain:-KUBE-FORWARD}\$" <<<"$listing" || continue
     keep_rules "$backend" filter FORWARD "$listing" "$forward_chain" KUBE-FORWARD "${rules[@]}"
     return
   done
+  [[ -n $forward_chain ]] || return 0
   echo "no jump to $forward_chain yet" >&2
   return 1
 }

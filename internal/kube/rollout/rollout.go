@@ -10,6 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/kube/cache"
@@ -47,9 +49,30 @@ func Roll(ctx context.Context, c *kube.Cluster, namespace, name string, mayResta
 	if err != nil {
 		return err
 	}
-	return inBatches(ctx, c, name, func() (r progress[*corev1.Pod]) {
+	isOutdated := func(pod *corev1.Pod) bool { return pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != revision }
+	return replace(ctx, c, set, isOutdated, mayRestart)
+}
+
+// Restart replaces the pods that the DaemonSet has now, a batch at a time. It is for a change to what they read as they
+// start, and leaves the template as it is.
+func Restart(ctx context.Context, c *kube.Cluster, namespace, name string) error {
+	set, err := AwaitDaemonSet(ctx, c, namespace, name)
+	if err != nil {
+		return err
+	}
+	present := sets.New[types.UID]()
+	for _, pod := range c.Cache.PodsOf(set.UID) {
+		present.Insert(pod.UID)
+	}
+	// The controller has no reason to take any down.
+	set.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
+	return replace(ctx, c, set, func(pod *corev1.Pod) bool { return present.Has(pod.UID) }, func(context.Context) error { return nil })
+}
+
+func replace(ctx context.Context, c *kube.Cluster, set *appsv1.DaemonSet, isOutdated func(*corev1.Pod) bool, mayRestart func(context.Context) error) error {
+	return inBatches(ctx, c, set.Name, func() (r progress[*corev1.Pod]) {
 		for node, pod := range agents(c, set) {
-			if pod != nil && pod.DeletionTimestamp == nil && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != revision {
+			if pod != nil && pod.DeletionTimestamp == nil && isOutdated(pod) {
 				r.await(pod, node, "outdated")
 			} else {
 				r.count(node, pod)

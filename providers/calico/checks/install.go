@@ -46,7 +46,7 @@ func installChecks() []check.Check {
 			if i.UsesEtcd() {
 				return check.Because("it uses the etcd datastore", check.When(true, pods.Name(i.DaemonSet)))
 			}
-			return check.Because("there is no IPPool", check.When(len(i.Pools) == 0 && !i.Absent, pods.Name(i.DaemonSet)))
+			return check.Because("there is no IPPool", check.When(len(i.Pools) == 0 && !i.Absent && !i.IsCanal(), pods.Name(i.DaemonSet)))
 		}),
 	}, {
 		Name: "calico-not-the-network", Severity: check.Block, Needs: agent,
@@ -83,7 +83,8 @@ func otherNetwork(i detect.Installation) []check.Violation {
 		return check.Because(what, check.When(tripped, pods.Name(i.DaemonSet)))
 	}
 	if i.IsCanal() {
-		return because(true, "this is Canal, where Flannel carries the traffic")
+		return []check.Violation{{Object: pods.Name(i.DaemonSet), Detail: "this is Canal, where Flannel carries the traffic",
+			Remedy: "pass --from canal"}}
 	}
 	var ipam host.Plugin
 	if list := i.CNIPlugins(); len(list) > 0 {

@@ -145,7 +145,7 @@ func isPart(i detect.Installation, subject inventory.Subject) bool {
 	return slices.Contains([]string{calico.OperatorNamespace, calico.OperatorName, calico.APIServerName, calico.GatewayNamespace},
 		subject.Namespace) ||
 		subject.Namespace == i.DaemonSet.Namespace &&
-			(name == i.DaemonSet.Name || name == "calico-config" || name == "canal-config" ||
+			(name == i.DaemonSet.Name || name == "calico-config" || strings.HasSuffix(name, "canal-config") ||
 				slices.Contains(calico.Deployments, name)) ||
 		name == calico.OperatorName
 }

@@ -58,6 +58,10 @@ func (i Installation) declarations() []declaration {
 		}
 		all = append(all, d)
 	}
+	// These variables say nothing where the pool is made from outside the cluster.
+	if i.Installer.Traits().MakesPools || calico.IsOn(i.Env(calico.NodeContainer, "NO_DEFAULT_POOLS")) {
+		return all
+	}
 	d := declaration{by: "DaemonSet " + pods.Name(i.DaemonSet), cidr: i.Env(calico.NodeContainer, calico.PoolVariable),
 		reconcile: i.reconcileEnvironment,
 		routed:    calico.IsOff(i.Env(calico.NodeContainer, "CALICO_IPV4POOL_NAT_OUTGOING"))}
@@ -139,16 +143,26 @@ func (i Installation) Drift() []check.Violation {
 		if d.overlay != "" && d.overlay != overlayOfPool(live) {
 			differences = append(differences,
 				fmt.Sprintf("%s declares %s, and IPPool %s has %s", d.by, d.overlay, live.Name, overlayOfPool(live)))
-			ipip, vxlan := d.overlay.modes()
-			patch := kube.PatchAt(kube.Edits{"ipipMode": &ipip, "vxlanMode": &vxlan}, "spec")
-			remedy += "; or, which cuts open connections, the pool: " +
-				manual.Command("kubectl", "patch", "ippools."+i.Group, live.Name, "--type=merge", "-p", string(patch))
+			remedy += i.orChangePool(live, d.overlay)
 		}
 		if len(differences) > 0 {
 			violations = append(violations, check.Violation{Object: "IPPool " + live.Name, Detail: strings.Join(differences, "; "), Remedy: remedy})
 		}
 	}
 	return violations
+}
+
+// orChangePool offers the patch that gives a pool the declared overlay, unless that could take the network down:
+// only BIRD routes without VXLAN, and with no overlay at all the nodes' network must route the pods too.
+func (i Installation) orChangePool(live calicov3.IPPool, declared overlay) string {
+	ipip, vxlan := declared.modes()
+	hasBIRD := strings.EqualFold(cmp.Or(i.Env(calico.NodeContainer, "CALICO_NETWORKING_BACKEND"), "bird"), "bird")
+	if declared == noOverlay || vxlan == "Never" && !hasBIRD {
+		return ""
+	}
+	patch := kube.PatchAt(kube.Edits{"ipipMode": &ipip, "vxlanMode": &vxlan}, "spec")
+	return "; or, which cuts open connections, the pool: " +
+		manual.Command("kubectl", "patch", "ippools."+i.Group, live.Name, "--type=merge", "-p", string(patch))
 }
 
 // DeclaresPodCIDR reports whether an installer or the cluster's own configuration names a pod CIDR.

@@ -37,7 +37,6 @@ func Source(in check.Input) error {
 		Programs:   found.programInstaller(),
 	}
 	in.Notes.Assumed, in.Notes.Pools = found.Assumed, nil
-	in.Notes.Reserved, in.Notes.Chained = found.reserved(), found.Chained()
 	if found.Absent {
 		from.Description = "no Calico"
 	} else if found.IsCanal() {
@@ -74,10 +73,16 @@ func Source(in check.Input) error {
 	}
 	from.Details = kube.MustJSON(found.Details(in.Plan.To))
 	in.Plan.From = from
-	in.Plan.Installer = found.Installer.Traits().Name
-	in.Plan.Owners = installer.Owners(found.Calico)
-	in.Plan.ConfDir, in.Plan.BinDir = found.CNIDirs()
+	found.describeInstaller(in)
 	return nil
+}
+
+// describeInstaller fills in who installed Calico, and how that has set the nodes up.
+func (i Installation) describeInstaller(in check.Input) {
+	in.Plan.Installer = i.Installer.Traits().Name
+	in.Plan.Owners = installer.Owners(i.Calico)
+	in.Plan.ConfDir, in.Plan.BinDir = i.CNIDirs()
+	in.Notes.Reserved, in.Notes.Chained = i.reserved(), i.Chained()
 }
 
 // CNIDirs returns the nodes' directories for CNI configs and binaries.

@@ -39,7 +39,7 @@ type Installer interface {
 }
 
 // all is in the order of the runbook.
-var all = []Installer{manifests{}, operator{}, kops{}, kubespray{}, k0s{}, rke2{}, microK8s{}}
+var all = []Installer{manifests{}, operator{}, kops{}, kubespray{}, k0s{}, rke2{}, microK8s{}, rke2WithCanal{}}
 
 // Traits are the facts about an installer that hold in any cluster.
 type Traits struct {
@@ -49,6 +49,10 @@ type Traits struct {
 	Precedence int
 	// RunsOperator is true if the Tigera operator manages Calico.
 	RunsOperator bool
+	// MakesPools is true if the installer creates the IPPools itself, and calico-node does not.
+	MakesPools bool
+	// OnlyFor is the one source that it installs, if another entry of the same name installs the others.
+	OnlyFor string
 	// HasChart is true if users can also install it as a Helm release.
 	HasChart bool
 	// MarksAsManager is true if the installer's own marks on objects look like those of an unknown manager.
@@ -83,7 +87,7 @@ func Recognise(found deployed.Calico) Installer {
 func Of(p *plan.Plan) Installer {
 	var chosen Installer = plain{}
 	for _, i := range all {
-		if i.Traits().Name == p.Installer {
+		if traits := i.Traits(); traits.Name == p.Installer && (traits.OnlyFor == "" || traits.OnlyFor == p.From.Plugin) {
 			chosen = i
 		}
 	}
@@ -98,7 +102,9 @@ func Setups() []providers.Setup {
 	var setups []providers.Setup
 	for _, i := range all {
 		traits := i.Traits()
-		setups = append(setups, providers.Setup{Installer: traits.Name})
+		if traits.OnlyFor == "" {
+			setups = append(setups, providers.Setup{Installer: traits.Name})
+		}
 		if traits.HasChart {
 			setups = append(setups, setupUnder(traits.Name, plan.Helm))
 		}

@@ -14,7 +14,7 @@ type kubespray struct{ plain }
 
 func (kubespray) Traits() Traits {
 	return Traits{
-		Name: plan.Kubespray, Precedence: 20,
+		Name: plan.Kubespray, Precedence: 20, MakesPools: true,
 		PinnedIn: inDaemonSet, ReappliedBy: "a run of cluster.yml, upgrade-cluster.yml or scale.yml",
 	}
 }

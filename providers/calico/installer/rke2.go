@@ -27,7 +27,6 @@ import (
 const (
 	rke2Chart    = "rke2-calico"
 	rke2CRDChart = "rke2-calico-crd"
-	rke2Canal    = "rke2-canal"
 )
 
 var (
@@ -49,7 +48,7 @@ func (rke2) Traits() Traits {
 
 func (rke2) Recognises(found deployed.Calico) bool {
 	released := found.Declared != nil && found.Declared.Annotations["meta.helm.sh/release-name"] == rke2Chart
-	if released || rke2Object(found, helmCharts, rke2Chart) != nil || found.DaemonSet.Name == rke2Canal {
+	if released || rke2Object(found, helmCharts, rke2Chart) != nil {
 		return true
 	}
 	// Saved files may lack the HelmCharts, and then the nodes tell.
@@ -61,13 +60,10 @@ func isRKE2(node *corev1.Node) bool {
 	return strings.Contains(node.Status.NodeInfo.KubeletVersion, "+rke2") || node.Annotations["rke2.io/node-args"] != ""
 }
 
-// HasCanalChart reports whether RKE2 installs Canal, and not Calico.
-func HasCanalChart(found deployed.Calico) bool {
-	return rke2Object(found, helmCharts, rke2Canal) != nil
-}
-
 // isRKE2Release reports whether the owner is the Helm release by which RKE2 itself installs Calico.
-func isRKE2Release(o plan.Owner) bool { return o.Tool == plan.Helm && o.Name == rke2Chart }
+func isRKE2Release(o plan.Owner) bool {
+	return o.Tool == plan.Helm && (o.Name == rke2Chart || o.Name == rke2Canal)
+}
 
 func rke2Object(found deployed.Calico, resource schema.GroupVersionResource, name string) *unstructured.Unstructured {
 	return inventory.Find(found.Custom[resource.GroupResource()], kube.System, name)
@@ -84,8 +80,8 @@ func suppliedByFile(object *unstructured.Unstructured) bool {
 
 func (rke2) Advice() manual.Advice {
 	return manual.Advice{Before: []manual.Note{{
-		Text: "Leave \"cni: calico\" on every server until cleanup asks: " +
-			"the first to restart with another value uninstalls Calico from all nodes.",
+		Text: "Leave the setting \"cni\" as it is on every server until cleanup asks: " +
+			"the first to restart with another value uninstalls the old plugin from all nodes.",
 	}}}
 }
 
@@ -181,26 +177,31 @@ func withPin(text string, pins []nodeip.FamilyPin) (string, error) {
 }
 
 func (rke2) Cleanup(hosts host.Hosts) Cleanup {
-	chart := kube.Query{Resource: helmCharts, Namespace: kube.System, Name: rke2Chart}
+	return rke2Cleanup(hosts.Cluster, rke2Chart, rke2CRDChart)
+}
+
+// rke2Cleanup asks the user to disable the chart. RKE2 is kept from uninstalling the chart withCRDs, which may be the same one,
+// since that holds Kubernetes' own policy CRDs too.
+func rke2Cleanup(cluster *kube.Cluster, chart, withCRDs string) Cleanup {
+	named := func(name string) kube.Query {
+		return kube.Query{Resource: helmCharts, Namespace: kube.System, Name: name}
+	}
+	keepCRDs := func(ctx context.Context, cluster *kube.Cluster) error {
+		return cluster.Edit(ctx, named(withCRDs), func(*unstructured.Unstructured) ([]byte, error) {
+			return kube.MetaPatch{Annotations: kube.Edits{"helmcharts.helm.cattle.io/unmanaged": new("true")}}.JSON(), nil
+		})
+	}
 	request := stopInstalling(plan.RKE2, manual.Note{
 		Text: "Set this in /etc/rancher/rke2/config.yaml on all servers, or in Rancher's cluster object, " +
 			"and only then restart them one by one.",
 		Code: "cni: none",
 	})
-	return Cleanup{
-		Before: []Request{request.safeguardedBy(hosts.Cluster, keepRKE2CRDs).provedByAbsenceOf(remaining(hosts.Cluster, chart))},
-		Releases: []plan.Owner{
-			{Tool: plan.Helm, Namespace: kube.System, Name: rke2Chart},
-			{Tool: plan.Helm, Namespace: kube.System, Name: rke2CRDChart},
-		},
-		Objects: kube.Named(helmChartConfigs, kube.System, rke2Chart),
+	cleanup := Cleanup{
+		Before:  []Request{request.safeguardedBy(cluster, keepCRDs).provedByAbsenceOf(remaining(cluster, named(chart)))},
+		Objects: kube.Named(helmChartConfigs, kube.System, chart),
 	}
-}
-
-// keepRKE2CRDs keeps RKE2 from uninstalling the chart of CRDs, which holds Kubernetes' own policy CRDs too.
-func keepRKE2CRDs(ctx context.Context, cluster *kube.Cluster) error {
-	query := kube.Query{Resource: helmCharts, Namespace: kube.System, Name: rke2CRDChart}
-	return cluster.Edit(ctx, query, func(*unstructured.Unstructured) ([]byte, error) {
-		return kube.MetaPatch{Annotations: kube.Edits{"helmcharts.helm.cattle.io/unmanaged": new("true")}}.JSON(), nil
-	})
+	for _, name := range slices.Compact([]string{chart, withCRDs}) {
+		cleanup.Releases = append(cleanup.Releases, plan.Owner{Tool: plan.Helm, Namespace: kube.System, Name: name})
+	}
+	return cleanup
 }

@@ -23,7 +23,7 @@ type Source struct{ enforcer }
 func NewSource(s side.Calico) Source { return Source{enforcer{s}} }
 
 // Read returns all the policies that Calico enforces.
-func (Source) Read(inv *inventory.Inventory) (*model.Set, error) {
+func (s Source) Read(inv *inventory.Inventory) (*model.Set, error) {
 	found, err := detect.Find(inv)
 	if err != nil {
 		return nil, err
@@ -36,6 +36,10 @@ func (Source) Read(inv *inventory.Inventory) (*model.Set, error) {
 		if cidr, err := netip.ParsePrefix(pool.Spec.CIDR); err == nil && detect.ServesPods(pool) && (!found.Assumed || declared) {
 			in.Pools = append(in.Pools, cidr.Masked())
 		}
+	}
+	// The pods of Canal have Flannel's addresses, whatever pools there are.
+	if found.IsCanal() && s.side.Own != nil {
+		in.Pools, declared = s.side.Own.CIDRs, false
 	}
 	for resource, objects := range inv.Custom {
 		if resource.Group == calico.AdminPolicyGroup {

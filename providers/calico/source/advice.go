@@ -31,9 +31,14 @@ func (c Calico) Advice() manual.Advice {
 				"and a peer that is put back has Calico and the new plugin take a node's session from each other.",
 		})
 	}
-	share := installedBy.Cleanup(c.side.Hosts)
+	return advice.With(c.cleanupAdvice()).With(installedBy.Advice())
+}
+
+// cleanupAdvice returns what cleanup will stop and ask for.
+func (c Calico) cleanupAdvice() (advice manual.Advice) {
+	share := installer.Of(c.side.Plan).Cleanup(c.side.Hosts)
 	for _, request := range slices.Concat(share.Before, share.After) {
 		advice.During = append(advice.During, request.Note)
 	}
-	return advice.With(installedBy.Advice())
+	return advice
 }

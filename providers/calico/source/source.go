@@ -8,12 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/migrate/workflow"
 	"example.com/cni-migrate/providers"
 	"example.com/cni-migrate/providers/calico/bgp"
 	"example.com/cni-migrate/providers/calico/checks"
 	"example.com/cni-migrate/providers/calico/detect"
 	"example.com/cni-migrate/providers/calico/installer"
+	"example.com/cni-migrate/providers/calico/internal/deployed"
 	"example.com/cni-migrate/providers/calico/internal/side"
 	"example.com/cni-migrate/providers/calico/internal/teardown"
 	"example.com/cni-migrate/providers/calico/policy"
@@ -29,6 +31,12 @@ func New(env *providers.Env) Calico { return Calico{side.Calico{Side: env.Old()}
 
 // Setups returns the ways of installing Calico that the runbook has a section for.
 func Setups() []providers.Setup { return installer.Setups() }
+
+// Runs reports whether Calico is the cluster's network.
+func Runs(inv *inventory.Inventory) bool {
+	found := deployed.Workloads(inv)
+	return found.Running && !detect.Installation{Calico: found}.IsCanal()
+}
 
 // Reads reports whether a plan needs the objects of a custom resource.
 func (Calico) Reads(resource schema.GroupResource) bool { return detect.Reads(resource) }
@@ -47,8 +55,11 @@ func (c Calico) Agents() types.NamespacedName {
 
 // PreMigrate readies Calico to run beside the new plugin.
 func (c Calico) PreMigrate() workflow.Steps {
-	return workflow.Steps{c.PinAddress(), c.AddPlaceholderPool()}
+	return workflow.List(c.PinAddress(), c.AddPlaceholderPool(), c.ClearTunnelMarks())
 }
+
+// ClearTunnelMarks returns the step that lets the new plugin's tunnel pass Felix in IPVS mode, or none.
+func (c Calico) ClearTunnelMarks() workflow.Steps { return c.side.ClearTunnelMarks() }
 
 // AddPlaceholderPool returns the step that has Calico count the new pod CIDR as pods.
 func (c Calico) AddPlaceholderPool() workflow.Step { return c.side.AddPlaceholderPool() }
@@ -76,6 +87,7 @@ func (c Calico) Cleanup() workflow.Steps {
 		teardown.RemoveAPIs(s, releases, !byOperator),
 		workflow.If(!byOperator, teardown.Stop(s)),
 		teardown.CleanHosts(s),
+		s.StopClearingTunnelMarks(),
 		c.await(share.After),
 		teardown.DeleteObjects(s, releases, share.Objects, forget),
 	)

@@ -19,7 +19,7 @@ import (
 
 // Checks returns the hazards of moving to Calico.
 func (Calico) Checks() []check.Check {
-	return []check.Check{{
+	return []check.Check{side.IPVSCheck(), {
 		Name: "calico-manifest", Severity: check.Block,
 		Message: "Calico cannot be installed beside the old plugin as this says",
 		Remedy:  "pass upstream's calico-vxlan.yaml or calico.yaml with --manifest FILE, and make other changes after cleanup",
@@ -53,7 +53,7 @@ func (Calico) Checks() []check.Check {
 		Message: "kube-proxy masquerades calls to a Service from outside its clusterCIDR, so policy would not know Calico's pods",
 		Remedy:  "give a --pod-cidr within it, or first widen or empty kube-proxy's clusterCIDR",
 		Find: func(in check.Input) []check.Violation {
-			local := plan.Network{CIDRs: inventory.RangesIn(in.KubeProxy().ClusterCIDR)}
+			local := plan.Network{CIDRs: inventory.RangesIn(in.ClusterCIDRDuringRun())}
 			return check.Where(in.Plan.To.CIDRs, netip.Prefix.String, func(cidr netip.Prefix) bool {
 				return len(local.CIDRs) > 0 && !local.Covers(cidr)
 			})

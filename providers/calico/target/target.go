@@ -45,8 +45,11 @@ func (Calico) Advice() manual.Advice {
 
 // PreMigrate installs Calico beside the old plugin.
 func (c Calico) PreMigrate() workflow.Steps {
-	return workflow.Steps{c.Install(), c.AddPlaceholderPool()}
+	return workflow.List(c.ClearTunnelMarks(), c.Install(), c.AddPlaceholderPool())
 }
+
+// ClearTunnelMarks returns the step that lets the old plugin's tunnel pass Felix in IPVS mode, or none.
+func (c Calico) ClearTunnelMarks() workflow.Steps { return c.side.ClearTunnelMarks() }
 
 // AddPlaceholderPool returns the step that has Calico count the old pod CIDR as pods.
 func (c Calico) AddPlaceholderPool() workflow.Step { return c.side.AddPlaceholderPool() }
@@ -63,7 +66,9 @@ func (c Calico) PerNode(node string, back bool) providers.NodeSteps {
 }
 
 // Cleanup makes Calico stand alone.
-func (c Calico) Cleanup() workflow.Steps { return workflow.Steps{c.Promote()} }
+func (c Calico) Cleanup() workflow.Steps {
+	return workflow.List(c.side.StopClearingTunnelMarks(), c.Promote())
+}
 
 // Policies returns Calico's share in keeping network policy in force.
 func (c Calico) Policies() policy.Target { return policy.NewTarget(c.side) }

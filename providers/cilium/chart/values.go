@@ -84,7 +84,7 @@ func settings(p *plan.Plan, d stored.Details) []setting {
 		{path: "loadBalancer.serviceTopology", value: true, precedence: fallback},
 		lockdown(),
 		masquerading(p, plan.IPv4),
-	}, cniConfigSettings(p, d), sharedHost(), passiveOperator())
+	}, cniConfigSettings(p, d), sharedHost(), passiveOperator(), talosSettings(d))
 	if d.CPU != "" {
 		all = append(all, setting{path: cpuValue, value: d.CPU, precedence: fallback})
 	}

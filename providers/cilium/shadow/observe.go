@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/cni-migrate/internal/kube"
@@ -75,4 +76,17 @@ func Compare(ctx context.Context, c *kube.Cluster, pod *corev1.Pod, derived Iden
 			}
 			return nil, nil
 		})
+}
+
+// UID waits for the pod's endpoint, and returns its UID.
+func UID(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (uid types.UID, err error) {
+	err = kube.Await(ctx, c, kube.Query{Resource: endpoints, Namespace: pod.Namespace, Name: pod.Name},
+		func(found []endpoint) ([]wait.Blocker, error) {
+			if len(found) == 0 {
+				return wait.For("pod "+pods.Name(pod), "not bridged yet"), nil
+			}
+			uid = found[0].UID
+			return nil, nil
+		})
+	return uid, err
 }

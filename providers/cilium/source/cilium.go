@@ -2,16 +2,21 @@
 package source
 
 import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/internal/check"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/manual"
 	"example.com/cni-migrate/internal/owner"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/migrate/workflow"
 	"example.com/cni-migrate/providers"
+	"example.com/cni-migrate/providers/cilium/chart"
 	"example.com/cni-migrate/providers/cilium/internal/agents"
 	"example.com/cni-migrate/providers/cilium/internal/ciliumapi"
 	"example.com/cni-migrate/providers/cilium/internal/stored"
@@ -76,6 +81,12 @@ func (c Cilium) Policies() policy.Source { return policy.NewSource(c.side) }
 // CompareIdentities returns the step that checks the bridge's identities against an agent's. It needs the trial's probes.
 func (c Cilium) CompareIdentities() workflow.Step { return agents.CompareIdentities(c.side) }
 
+// RestartOnTrial returns the step that tests a release which the lab has not, or none. retry repeats the trial's tests.
+func (c Cilium) RestartOnTrial(retry workflow.Action) workflow.Steps {
+	d, _ := stored.Read(c.side.Own) // a runbook has no details, and is for the default version
+	return workflow.If(d.Version != "" && !chart.IsProven(d.Version), agents.RestartOnTrial(c.side, retry))
+}
+
 // Bridge returns the controller that makes Cilium's pods and the peer's known to each other.
 func (c Cilium) Bridge(peer shadow.Peer) shadow.Controller {
 	return shadow.Controller{
@@ -83,4 +94,9 @@ func (c Cilium) Bridge(peer shadow.Peer) shadow.Controller {
 		Deriver: func() (shadow.Deriver, error) { return stored.Deriver(c.side.Own) },
 		Peer:    peer,
 	}
+}
+
+// Runs reports whether the cluster has Cilium's agents.
+func Runs(inv *inventory.Inventory) bool {
+	return slices.ContainsFunc(inv.DaemonSets, func(set *appsv1.DaemonSet) bool { return set.Name == agents.DaemonSet })
 }

@@ -16,8 +16,6 @@ import (
 	"example.com/cni-migrate/internal/host"
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/kube"
-	"example.com/cni-migrate/internal/manual"
-	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers/cilium/chart"
 	"example.com/cni-migrate/providers/cilium/internal/agents"
@@ -68,18 +66,14 @@ func checks() []check.Check {
 		Remedy:  "take them out, and change them with helm after cleanup; set the pod CIDR with --pod-cidr",
 		Find:    withDetails(func(_ check.Input, d stored.Details) []check.Violation { return check.All(d.Conflicts) }),
 	}, {
-		Name: "cni-dir-owner", Severity: check.Block, Needs: check.Needs{inventory.HostFacts},
-		Message: "root does not own the CNI directories of these nodes, so Cilium cannot write to them",
-		Remedy:  "chown them to root",
+		Name: "cni-dir-owner", Severity: check.Info, Needs: check.Needs{inventory.HostFacts},
+		Message: "Cilium can write only to CNI directories that root owns, so start gives those of these nodes to root",
+		Remedy:  "have what sets up your nodes do the same, which in Kubespray's inventory is \"kube_owner: root\"",
 		Find: withDetails(func(in check.Input, d stored.Details) []check.Violation {
-			violations := in.HostsWhere(func(facts host.Facts) bool { return !facts.RootOwnsDirs && !d.Privileged })
-			for i := range violations {
-				violations[i].Remedy = "run \"" + manual.Command("chown", "root:root", in.Plan.BinDir, in.Plan.ConfDir) + "\" on each"
-				if in.Plan.Installer == plan.Kubespray {
-					violations[i].Remedy += ", and set \"kube_owner: root\" in the inventory, or the next playbook undoes it"
-				}
+			if d.Privileged {
+				return nil
 			}
-			return violations
+			return foreignDirs(in)
 		}),
 	}, {
 		Name: "kernel-unfit", Severity: check.Block, Waivable: true, Needs: check.Needs{inventory.Nodes},

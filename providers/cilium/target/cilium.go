@@ -29,7 +29,7 @@ var _ providers.Target = Cilium{}
 func New(env *providers.Env) Cilium { return Cilium{env.New()} }
 
 // PreMigrate installs Cilium.
-func (c Cilium) PreMigrate() workflow.Steps { return workflow.List(c.Install()) }
+func (c Cilium) PreMigrate() workflow.Steps { return workflow.List(c.OwnCNIDirs(), c.Install()) }
 
 // PerNode checks a node's agent before pods move to it. A rollback needs no check.
 func (c Cilium) PerNode(node string, back bool) providers.NodeSteps {
@@ -87,6 +87,12 @@ func (c Cilium) BGP() bgp.Target { return bgp.NewTarget(c.side.Cluster) }
 
 // CompareIdentities returns the step that checks the bridge's identities against an agent's. It needs the trial's probes.
 func (c Cilium) CompareIdentities() workflow.Step { return agents.CompareIdentities(c.side) }
+
+// RestartOnTrial returns the step that tests a release which the lab has not, or none. retry repeats the trial's tests.
+func (c Cilium) RestartOnTrial(retry workflow.Action) workflow.Steps {
+	d, _ := stored.Read(c.side.Own) // a runbook has no details, and is for the default version
+	return workflow.If(d.Version != "" && !chart.IsProven(d.Version), agents.RestartOnTrial(c.side, retry))
+}
 
 // Bridge returns the controller that makes Cilium's pods and the peer's known to each other.
 func (c Cilium) Bridge(peer shadow.Peer) shadow.Controller {

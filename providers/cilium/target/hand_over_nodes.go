@@ -32,6 +32,6 @@ func writeCNIConfig(ctx context.Context, hosts host.Hosts, network *plan.Network
 	return hosts.Everywhere(ctx, host.Task{
 		Name:   "hand-over",
 		Script: handOverScript,
-		Args:   []string{hosts.Plan.ConfDir, network.ConfigFile, chart.CNIConfig(hosts.Plan, d), removal.SavedSysctls},
+		Args:   []string{hosts.Plan.ConfDir, network.ConfigFile, chart.CNIConfig(hosts.Plan, d), removal.SavedSysctls, savedOwners},
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
+	"example.com/cni-migrate/internal/pods"
 	"example.com/cni-migrate/providers/cilium/chart"
 	"example.com/cni-migrate/providers/cilium/internal/agents"
 	"example.com/cni-migrate/providers/cilium/internal/stored"
@@ -52,6 +53,8 @@ func propose(in check.Input, data []byte) error {
 
 	d := stored.Details{Version: chart.ProvenVersion, RunPath: stored.DefaultRunPath,
 		CPU: chart.CPURequest(in.Inventory, loaded.Values)}
+	d.ForeignDirs = len(foreignDirs(in)) > 0
+	d.Talos = slices.ContainsFunc(in.Inventory.Nodes, pods.RunsTalos)
 	if len(in.Inventory.Nodes) > 0 {
 		d.Chain = in.Hosts[in.Inventory.Nodes[0].Name].Chain
 	}

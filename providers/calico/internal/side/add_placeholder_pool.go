@@ -16,7 +16,7 @@ import (
 
 // AddPlaceholderPool returns the step that has Calico count the other plugin's pod CIDR as pods. Calico then stops
 // masquerading toward them, and masquerades their traffic to the outside, which that plugin must not do meanwhile.
-// Routed pods are masqueraded by neither.
+// Routed pods are masqueraded by neither. In Canal, where no pool need hold the pods, the node helpers masquerade instead.
 func (s Calico) AddPlaceholderPool() workflow.Step {
 	const summary = "Add a disabled Calico pool for the other plugin's pod CIDR, so that source addresses survive"
 	return workflow.NewStep("add-placeholder-pool", summary, s.applyPlaceholders).
@@ -36,7 +36,7 @@ func (s Calico) applyPlaceholders(ctx context.Context) error {
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", mark.Name, i), Labels: s.placeholders().Labels},
 			Spec: calicov3.IPPoolSpec{
 				CIDR: cidr.String(), BlockSize: max(cidr.Addr().BitLen()-6, cidr.Bits()),
-				NATOutgoing: s.Peer.Masquerades(plan.FamilyOf(cidr.Addr())),
+				NATOutgoing: s.Peer.Masquerades(plan.FamilyOf(cidr.Addr())) && s.Own.NATChain == "",
 				Disabled:    true, DisableBGPExport: true, NodeSelector: "!all()",
 				IPIPMode: calicov3.IPIPModeNever, VXLANMode: calicov3.VXLANModeNever,
 			},

@@ -29,7 +29,11 @@ type Details struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	// Privileged is true if the agent can write to directories that root does not own.
 	Privileged bool `json:"privileged,omitempty"`
-	SCTP       bool `json:"sctp,omitempty"`
+	// ForeignDirs is true if root does not own the CNI directories of some node.
+	ForeignDirs bool `json:"foreignDirs,omitempty"`
+	// Talos is true if some node runs it.
+	Talos bool `json:"talos,omitempty"`
+	SCTP  bool `json:"sctp,omitempty"`
 	// FixesSysctls is true if the chart runs cilium-sysctlfix.
 	FixesSysctls bool `json:"fixesSysctls,omitempty"`
 	// CPU is the agents' request, if we give them one.
