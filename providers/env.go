@@ -32,7 +32,10 @@ func (e *Env) New() Side { return Side{e, &e.Plan.To, &e.Plan.From} }
 // Install is what the user said about how to install the target.
 type Install struct {
 	Chart, ChartVersion string
-	ValuesFiles, Set    []string
+	// ChartRepo, ChartCAFile and ChartPlainHTTP are helm's --repo, --ca-file and --plain-http.
+	ChartRepo, ChartCAFile string
+	ChartPlainHTTP         bool
+	ValuesFiles, Set       []string
 	// Manifest is a file of objects, for a plugin that is not installed from a chart.
 	Manifest string
 	// Offline keeps a default chart from being fetched, so that only the values are judged.
@@ -41,7 +44,8 @@ type Install struct {
 
 // NamesChart reports whether the user said anything about a chart.
 func (i Install) NamesChart() bool {
-	return i.Chart != "" || i.ChartVersion != "" || len(i.ValuesFiles)+len(i.Set) > 0
+	return i.Chart != "" || i.ChartVersion != "" || i.ChartRepo != "" || i.ChartCAFile != "" || i.ChartPlainHTTP ||
+		len(i.ValuesFiles)+len(i.Set) > 0
 }
 
 // Setup is one way in which a source can have been installed. The runbook has a section for each.

@@ -15,7 +15,8 @@ var (
 	paceFlags   = []string{"max-unavailable", "zones", "stop-after", "waive", "image"}
 	// forwardFlags apply to start and resume, and not to rollback.
 	forwardFlags = slices.Concat([]string{"nodes", "soak", "gate"}, paceFlags)
-	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr", "chart", "chart-version", "values", "set", "manifest", "switch", "on-failure"}, forwardFlags)
+	chartFlags   = []string{"chart", "chart-version", "chart-repo", "chart-ca-file", "chart-plain-http", "values", "set"}
+	requestFlags = slices.Concat([]string{"from", "to", "pod-cidr"}, chartFlags, []string{"manifest", "switch", "on-failure"}, forwardFlags)
 )
 
 // allFlags returns fresh flags each time, since a flag remembers what it parsed.
@@ -50,8 +51,11 @@ func allFlags(hidden bool) []cli.Flag {
 		list("explain", "give both plugins' verdict on the flow `FROM TO PORT`, and the rule that decides it"),
 		text("installer", "", "print the general runbook for the installer of this `NAME`"),
 		list("pod-cidr", "the new pod `CIDR` (default: an unused one)"),
-		text("chart", "", "the new plugin's chart, as `PATH|URL|oci://REF` (default: the official one)"),
-		text("chart-version", "", "the chart's `VERSION`"),
+		text("chart", "", "the new plugin's chart, as `PATH|REPO/NAME|URL|oci://REF` (default: the official one)"),
+		text("chart-version", "", "the chart's `VERSION` (default: the tested one, unless --chart names another)"),
+		text("chart-repo", "", "the `URL` of the Helm repository that has the chart"),
+		text("chart-ca-file", "", "verify the chart's repository or registry with the CA certificates in `FILE`"),
+		toggle("chart-plain-http", "reach the chart's registry over HTTP, without TLS"),
 		list("values", "a `FILE` of values for the chart"),
 		list("set", "a value for the chart, as `KEY=VALUE`"),
 		text("manifest", "", "the `FILE` to install the new plugin from, if it has no chart"),

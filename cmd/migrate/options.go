@@ -81,6 +81,7 @@ func readOptions(c *cli.Context, taken []string) (options, error) {
 			From: l.text("from"), To: l.text("to"),
 			Switch: plan.Switch(l.text("switch")), OnFailure: plan.OnFailure(l.text("on-failure")),
 			Install: providers.Install{Chart: l.text("chart"), ChartVersion: l.text("chart-version"),
+				ChartRepo: l.text("chart-repo"), ChartCAFile: l.text("chart-ca-file"), ChartPlainHTTP: l.toggle("chart-plain-http"),
 				ValuesFiles: l.list("values"), Set: l.list("set"), Manifest: l.text("manifest")},
 			Pace: planner.Pace{StopAfter: l.side("stop-after").Int("stop-after"), Window: plan.Window(l.text("max-unavailable")),
 				Zones: plan.Zones(l.text("zones")), Waivers: l.list("waive"), BridgeImage: l.text("image")},

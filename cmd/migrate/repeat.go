@@ -42,8 +42,15 @@ func (o options) repeat(command string, podCIDRs []string) string {
 	add("--image", "", r.BridgeImage)
 	add("--waive", "", r.Waivers...)
 	add("--chart-version", "", r.Install.ChartVersion)
+	add("--chart-ca-file", "", r.Install.ChartCAFile)
+	if r.Install.ChartPlainHTTP {
+		words = append(words, "--chart-plain-http")
+	}
 	add("--manifest", "", r.Install.Manifest)
 	var withheld []string
+	if r.Install.ChartRepo != "" {
+		withheld = append(withheld, "--chart-repo")
+	}
 	if r.Install.Chart != "" || len(r.Install.ValuesFiles)+len(r.Install.Set) > 0 {
 		withheld = append(withheld, "--chart, --values and --set")
 	}

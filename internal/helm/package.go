@@ -7,19 +7,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/url"
-	"os"
-	"strings"
 
-	"helm.sh/helm/v4/pkg/action"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/cli"
 	"helm.sh/helm/v4/pkg/cli/values"
 	"helm.sh/helm/v4/pkg/getter"
-	"helm.sh/helm/v4/pkg/registry"
 
 	"example.com/cni-migrate/internal/fault"
 )
@@ -44,15 +37,18 @@ func Decode(data []byte) (Package, error) {
 	return p, nil
 }
 
-// Load fetches a chart from a path, a URL or a registry, and reads the values. With no reference, it only reads those.
-func Load(ctx context.Context, reference, version string, files, set []string) (Package, error) {
+// Load fetches a chart, and reads the values. With no reference, it only reads those.
+func Load(ctx context.Context, source Source, files, set []string) (Package, error) {
 	settings := cli.New()
 	user, err := (&values.Options{ValueFiles: files, Values: set}).MergeValues(getter.All(settings))
 	if err != nil {
 		return Package{}, fault.Usage("cannot read the values: %s; fix --values or --set", redact(err.Error(), files...))
 	}
-	if reference == "" {
+	if source.Reference == "" {
 		return Package{Values: user}, nil
+	}
+	if err := source.validate(settings); err != nil {
+		return Package{}, err
 	}
 	type result struct {
 		archive []byte
@@ -61,7 +57,7 @@ func Load(ctx context.Context, reference, version string, files, set []string) (
 	// Helm's downloads take no context.
 	fetched := make(chan result, 1)
 	go func() {
-		archive, err := fetch(settings, reference, version)
+		archive, err := source.fetch(settings)
 		fetched <- result{archive, err}
 	}()
 	select {
@@ -69,65 +65,8 @@ func Load(ctx context.Context, reference, version string, files, set []string) (
 		return Package{}, context.Cause(ctx)
 	case r := <-fetched:
 		if r.err != nil {
-			return Package{}, fault.Usage("%s; pass a chart that can be read with --chart PATH|URL|oci://REF",
-				redact(fmt.Sprintf("cannot load chart %s: %s", reference, r.err), reference))
+			return Package{}, source.failure(r.err, source.remedy(r.err))
 		}
 		return Package{r.archive, user}, nil
 	}
-}
-
-func fetch(settings *cli.EnvSettings, reference, version string) ([]byte, error) {
-	if _, err := os.Stat(reference); err != nil && !strings.Contains(reference, "://") {
-		return nil, fmt.Errorf("no such file or directory")
-	}
-	client, err := registry.NewClient(registry.ClientOptWriter(io.Discard),
-		registry.ClientOptCredentialsFile(settings.RegistryConfig))
-	if err != nil {
-		return nil, err
-	}
-	install := action.NewInstall(action.NewConfiguration())
-	install.Version = version
-	install.SetRegistryClient(client)
-	path, err := install.LocateChart(reference, settings)
-	if err != nil {
-		return nil, err
-	}
-	loaded, err := loader.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	directory, err := os.MkdirTemp("", "cni-migrate-chart")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.RemoveAll(directory) }()
-	if path, err = chartutil.Save(loaded, directory); err != nil {
-		return nil, err
-	}
-	return os.ReadFile(path)
-}
-
-// redact takes out of a message whatever may be a credential in the addresses that it quotes.
-func redact(message string, addresses ...string) string {
-	for _, text := range addresses {
-		address, err := url.Parse(text)
-		if err != nil {
-			if strings.Contains(text, "://") {
-				message = strings.ReplaceAll(message, text, "(a malformed address)")
-			}
-			continue
-		}
-		if address.User != nil {
-			authority := strings.TrimPrefix(text, address.Scheme+"://")
-			authority, _, _ = strings.Cut(authority, "/")
-			for _, form := range []string{authority[:strings.LastIndex(authority, "@")+1], address.User.String() + "@",
-				address.User.Username() + ":***@"} {
-				message = strings.ReplaceAll(message, form, "")
-			}
-		}
-		if address.Scheme != "" && address.RawQuery != "" {
-			message = strings.ReplaceAll(message, "?"+address.RawQuery, "")
-		}
-	}
-	return message
 }

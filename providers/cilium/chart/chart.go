@@ -14,7 +14,11 @@ import (
 	"example.com/cni-migrate/providers/cilium/internal/stored"
 )
 
-const officialChart = "oci://quay.io/cilium/charts/cilium"
+const (
+	chartName          = "cilium"
+	officialChart      = "oci://quay.io/cilium/charts/" + chartName
+	officialRepository = "https://helm.cilium.io"
+)
 
 // The version of Cilium that the lab has tested. Shadow endpoints are not a feature of Cilium, so no other minor is accepted.
 const (
@@ -32,10 +36,21 @@ func Load(ctx context.Context, install providers.Install) ([]byte, error) {
 	if install.Manifest != "" {
 		return nil, fault.Usage("Cilium is installed from its chart; leave out --manifest, and pass --chart or --values")
 	}
-	if install.Chart == "" && !install.Offline {
-		install.Chart, install.ChartVersion = officialChart, cmp.Or(install.ChartVersion, ProvenVersion)
+	source := helm.Source{
+		Reference: install.Chart, Repository: install.ChartRepo, Version: install.ChartVersion,
+		CAFile: install.ChartCAFile, PlainHTTP: install.ChartPlainHTTP,
+		DefaultVersion: ProvenVersion, SuggestedRepository: officialRepository,
 	}
-	loaded, err := helm.Load(ctx, install.Chart, install.ChartVersion, install.ValuesFiles, install.Set)
+	switch {
+	case source.Reference != "":
+	case source.Repository != "":
+		source.Reference = chartName
+	case source.PlainHTTP:
+		return nil, fault.Usage("--chart-plain-http is for a registry of your own; name it with --chart oci://REF")
+	case !install.Offline:
+		source.Reference = officialChart
+	}
+	loaded, err := helm.Load(ctx, source, install.ValuesFiles, install.Set)
 	return kube.MustJSON(loaded), err
 }
 

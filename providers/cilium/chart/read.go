@@ -33,7 +33,7 @@ func Read(d *stored.Details, p *plan.Plan, loaded helm.Package) error {
 	if err != nil {
 		return err
 	}
-	if chart.Name() != "cilium" {
+	if chart.Name() != chartName {
 		return fault.Usage("--chart is the chart %q; pass Cilium's", chart.Name())
 	}
 	d.Version = chart.Metadata.Version
