@@ -32,6 +32,10 @@ type Settings struct {
 	ClusterID   int      `json:"clusterID,omitempty"`
 	MaxClusters int      `json:"maxClusters,omitempty"`
 	Labels      []string `json:"labels,omitempty"`
+	// NoPortLabels is true for agents that leave named ports out of identities.
+	NoPortLabels bool `json:"noPortLabels,omitempty"`
+	// NoServiceAccount is true where a CiliumEndpoint has no field for the service account.
+	NoServiceAccount bool `json:"noServiceAccount,omitempty"`
 }
 
 // SettingsOf reads them from the agent's ConfigMap.
@@ -40,6 +44,12 @@ func SettingsOf(config map[string]string) Settings {
 	s.ClusterID, _ = strconv.Atoi(config["cluster-id"])
 	s.MaxClusters, _ = strconv.Atoi(config["max-connected-clusters"])
 	return s
+}
+
+// ClusterConfig returns the settings that name and number the cluster, by their keys in the agent's ConfigMap.
+func (s Settings) ClusterConfig() map[string]string {
+	return map[string]string{"cluster-name": cmp.Or(s.ClusterName, "default"), "cluster-id": strconv.Itoa(s.ClusterID),
+		"max-connected-clusters": strconv.Itoa(cmp.Or(s.MaxClusters, 255))}
 }
 
 // numbers returns the range that the cluster's identities are drawn from: 24 bits, less those of the cluster's id.
@@ -103,6 +113,9 @@ func (d Deriver) Identity(pod *corev1.Pod, namespaceLabels map[string]string) Id
 	identity := Identity{}
 	for _, label := range kept {
 		identity[label.Source+":"+label.Key] = label.Value
+	}
+	if d.settings.NoPortLabels {
+		return identity
 	}
 	for i, value := range packPorts(namedPorts(pod)) {
 		key := ciliumlabels.LabelSourceGenerated + ":" + namedPortsKey

@@ -71,6 +71,9 @@ func (c *reconciler) writeShadow(ctx context.Context, pod *corev1.Pod, addresses
 		return err
 	}
 	wanted := shadowOf(pod, addresses, nodeAddress, number, identity)
+	if c.deriver.settings.NoServiceAccount {
+		wanted.Status.ServiceAccount = ""
+	}
 	if current != nil {
 		slimmed := *wanted
 		slimmed.slim()

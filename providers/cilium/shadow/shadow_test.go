@@ -122,3 +122,13 @@ func TestOnlyAnOutlivedEndpointIsReplaced(t *testing.T) {
 		}
 	}
 }
+
+func TestOlderAgentsLeaveNamedPortsOutOfIdentities(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 80}}}}}}
+	for _, older := range []bool{false, true} {
+		deriver, err := NewDeriver(Settings{NoPortLabels: older})
+		if got := deriver.Identity(pod, nil).key(); err != nil || strings.Contains(got, namedPortsKey) == older {
+			t.Errorf("older %t: got %s (%v)", older, got, err)
+		}
+	}
+}
