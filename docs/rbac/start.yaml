@@ -29,6 +29,8 @@ rules:
 - {apiGroups: [cilium.io], resources: [ciliumnodeconfigs], verbs: [list, create, patch]}
 # The guard on policies.
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, create, patch]}
+# Only with the Helm value k8sServiceHost=auto. Name your own ConfigMap if you set k8sServiceLookupConfigMapName.
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}
 # Only with pull secrets, which the probes get copies of.
 - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
 # Only for the pin on the operator, k0s or RKE2.

@@ -109,13 +109,13 @@ func (inv *Inventory) builtins() []builtin {
 }
 
 // slim drops what no check reads. Of a ConfigMap outside kube-system that is not named like a plugin's,
-// only the CIDRs that it names count.
+// only the CIDRs that it names count, and a kubeconfig, in which a chart may look up the API server.
 func slim(object any) {
 	_, _ = cache.Trim(object)
 	if configMap, ok := object.(*corev1.ConfigMap); ok {
 		configMap.BinaryData = nil
 		for key, text := range configMap.Data {
-			if configMap.Namespace != kube.System && !strings.Contains(configMap.Name, "-config") && !strings.HasSuffix(configMap.Name, "-cfg") {
+			if key != "kubeconfig" && configMap.Namespace != kube.System && !strings.Contains(configMap.Name, "-config") && !strings.HasSuffix(configMap.Name, "-cfg") {
 				configMap.Data[key] = strings.Clone(fmt.Sprint(RangesIn(text)))
 			}
 		}
