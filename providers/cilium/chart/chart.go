@@ -4,7 +4,6 @@ package chart
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/helm"
@@ -19,17 +18,6 @@ const (
 	officialChart      = "oci://quay.io/cilium/charts/" + chartName
 	officialRepository = "https://helm.cilium.io"
 )
-
-// The version of Cilium that the lab has tested. Shadow endpoints are not a feature of Cilium, so no other minor is accepted.
-const (
-	ProvenMinor   = "1.20"
-	ProvenVersion = ProvenMinor + ".5"
-)
-
-// IsProven reports whether a version is of the tested minor.
-func IsProven(version string) bool {
-	return strings.HasPrefix(strings.TrimPrefix(version, "v"), ProvenMinor+".")
-}
 
 // Load fetches the chart and reads the user's values. It returns a helm.Package as JSON.
 func Load(ctx context.Context, install providers.Install) ([]byte, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 
@@ -57,24 +58,53 @@ func RefuseConflicts(ctx context.Context, side providers.Side) error {
 	if side.Own.Provisional {
 		values = withoutProvisional(values)
 	}
-	conflicts := valueConflicts(side.Plan, d, values, replacing)
-	if len(conflicts) == 0 {
-		objects, err := live.Render(UntilCleanup(side.Own, Values(side.Plan, d, values)))
-		if err != nil {
-			return err
-		}
-		config, err := ConfigIn(objects)
-		if err != nil {
-			return err
-		}
-		conflicts = ConfigConflicts(side.Plan, config)
+	conflicts, err := liveConflicts(ctx, side, d, live, values)
+	if err != nil {
+		return err
 	}
 	if len(conflicts) > 0 {
 		return fault.Refused("Helm release %s has been given settings that are not supported before the migration is complete: "+
-			"%s; change them back with \"helm upgrade --reuse-values\" or in ConfigMap %s, and repeat the command",
-			live, strings.Join(conflicts, ", "), agents.ConfigMap)
+			"%s; change them back with \"helm upgrade --reuse-values\" or where they were edited, and repeat the command",
+			live, strings.Join(conflicts, ", "))
 	}
 	return nil
+}
+
+// liveConflicts describes what the run cannot go on with, in the release's values and in manual edits to its workloads.
+func liveConflicts(ctx context.Context, side providers.Side, d stored.Details, live helm.Live, values helm.Values) ([]string, error) {
+	if !IsSupported(live.Version) {
+		return []string{"chart " + live.Version + " (must be " + OldestMinor + " or later)"}, nil
+	}
+	conflicts, err := liveLookupConflicts(ctx, side.Cluster, values)
+	conflicts = append(conflicts, valueConflicts(side.Plan, d, values, replacing)...)
+	if err != nil || len(conflicts) > 0 {
+		return conflicts, err
+	}
+	values = UntilCleanup(side.Own, Values(side.Plan, d, values))
+	settings, err := Overrides(values)
+	if err != nil {
+		return []string{err.Error()}, nil
+	}
+	objects, err := live.Render(withoutLookup(values))
+	if err != nil {
+		return nil, err
+	}
+	if settings.Config, err = ConfigIn(objects); err != nil {
+		return nil, err
+	}
+	conflicts = append(ignoredValues(live.Version, settings.Config), RunConflicts(side.Plan, d, settings)...)
+	// After an operation that failed or was interrupted, the workloads may still have an earlier revision's flags.
+	if len(conflicts) > 0 || !live.Deployed {
+		return conflicts, nil
+	}
+	running, err := agents.ReadSettings(ctx, side.Cluster)
+	if err != nil {
+		return nil, kube.IgnoreNotFound(err)
+	}
+	// What the workloads lack may be only for want of an object that a step restores.
+	maps.Copy(settings.Agent, running.Agent)
+	maps.Copy(settings.Operator, running.Operator)
+	return RunConflicts(side.Plan, d, settings), nil
 }
 
 // RestoreValues upgrades the release with those of our values that it lacks, and keeps its current chart and the user's

@@ -10,8 +10,10 @@ import (
 // ManualRestarts has the agents restart only when we delete them, and not whenever their template changes.
 func ManualRestarts() helm.Values { return helm.Values{StrategyValue: "OnDelete"} }
 
-// SharedHost lets another plugin's routes, packet marks and iptables rules work.
-func SharedHost() helm.Values { return byPath(sharedHost()) }
+// SharedHost lets another plugin's routes, packet marks and iptables rules work, with a chart of this version.
+func SharedHost(version string) helm.Values {
+	return byPath(append(sharedHost(), olderChartSettings(version)...))
+}
 
 // UnmanagedPods has the operator and the agents leave another plugin's pods alone.
 func UnmanagedPods() helm.Values {

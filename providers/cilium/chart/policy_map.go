@@ -27,7 +27,7 @@ func PlannedMapSize(p *plan.Plan) int { return max(p.PolicyMapSize, cnp.DefaultM
 
 // InstalledMapSize returns the size of the policy map that the release was installed with.
 func InstalledMapSize(p *plan.Plan, user helm.Values) int {
-	return max(PlannedMapSize(p), cmp.Or(intValue(user, extraSizeValue), intValue(user, MapSizeValue)))
+	return max(PlannedMapSize(p), cmp.Or(overriddenMapSize(user), intValue(user, extraSizeValue), intValue(user, MapSizeValue)))
 }
 
 // lockdown cuts a pod off if its policy map overflows. Cilium would otherwise leave entries out, denies too.
@@ -59,4 +59,19 @@ func mapSizeSettings(p *plan.Plan, user helm.Values) []setting {
 		raised = append(raised, setting{path: extraSizeValue, value: strconv.Itoa(size)})
 	}
 	return raised
+}
+
+// overriddenMapSize returns the size that extraArgs or extraEnv sets, or 0.
+func overriddenMapSize(user helm.Values) int {
+	s, _ := Overrides(user) // Read and RefuseConflicts report malformed values
+	size, _ := strconv.Atoi(s.Effective()[MapSizeKey])
+	return size
+}
+
+// raiseMapSizeFlag raises a smaller size in extraArgs or extraEnv to the planned one, with a last flag, which wins.
+func raiseMapSizeFlag(values helm.Values, p *plan.Plan) {
+	if size := overriddenMapSize(values); size > 0 && size < PlannedMapSize(p) {
+		args, _ := values["extraArgs"].([]any)
+		values["extraArgs"] = append(args, fmt.Sprintf("--%s=%d", MapSizeKey, PlannedMapSize(p)))
+	}
 }

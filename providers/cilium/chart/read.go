@@ -3,16 +3,15 @@ package chart
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/helm"
+	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/internal/plan"
 	"example.com/cni-migrate/providers/cilium/internal/agents"
@@ -22,68 +21,61 @@ import (
 
 // Read renders the chart, and fills in d and the plan's tools image from what the agents would run with. Without a chart, it
 // checks only the values.
-func Read(d *stored.Details, p *plan.Plan, loaded helm.Package) error {
-	if loaded.Archive == nil {
-		sctp, _ := loaded.Values.Get("sctp.enabled")
-		d.SCTP = sctp == true
-		d.Conflicts = valueConflicts(p, *d, loaded.Values, required)
-		return nil
-	}
-	chart, err := loaded.Chart()
+func Read(d *stored.Details, p *plan.Plan, loaded helm.Package, inv *inventory.Inventory) error {
+	settings, err := Overrides(loaded.Values)
 	if err != nil {
-		return err
+		return fault.Usage("%w; fix --values or --set", err)
 	}
-	if chart.Name() != chartName {
-		return fault.Usage("--chart is the chart %q; pass Cilium's", chart.Name())
+	if loaded.Archive != nil {
+		chart, err := loaded.Chart()
+		if err != nil {
+			return err
+		}
+		if chart.Name() != chartName {
+			return fault.Usage("--chart is the chart %q; pass Cilium's", chart.Name())
+		}
+		d.Version = chart.Metadata.Version
 	}
-	d.Version = chart.Metadata.Version
-	d.Conflicts = valueConflicts(p, *d, loaded.Values, required)
-	if !IsProven(d.Version) || len(d.Conflicts) > 0 {
-		return nil
+	d.Conflicts = append(valueConflicts(p, *d, loaded.Values, required), plannedLookupConflicts(inv, loaded.Values)...)
+	if loaded.Archive != nil && IsSupported(d.Version) && len(d.Conflicts) == 0 {
+		if settings.Config, err = readObjects(d, p, loaded); err != nil {
+			return err
+		}
+	} else if sctp, _ := loaded.Values.Get("sctp.enabled"); sctp == true {
+		settings.Config = map[string]string{sctpKey: "true"}
 	}
-	objects, err := loaded.Render(ReleaseName(p), kube.System, Values(p, *d, loaded.Values))
+	d.Conflicts = append(d.Conflicts, ConfigConflicts(p, *d, settings)...)
+	d.Identity = IdentitySettings(d.Version, settings.Effective())
+	d.SCTP = settings.Effective()[sctpKey] == "true"
+	if _, err := shadow.NewDeriver(d.Identity); err != nil {
+		return fault.Usage("the value \"labels\" is not valid: %w; fix --values or --set", err)
+	}
+	return nil
+}
+
+// readObjects renders the chart, fills in what its objects tell, and returns the data of the agents' ConfigMap.
+func readObjects(d *stored.Details, p *plan.Plan, loaded helm.Package) (map[string]string, error) {
+	objects, err := loaded.Render(ReleaseName(p), kube.System, withoutLookup(Values(p, *d, loaded.Values)))
 	if err != nil {
-		return fault.Usage("Cilium's chart rejects the values: %s; fix --values or --set",
+		return nil, fault.Usage("Cilium's chart rejects the values: %s; fix --values or --set",
 			strings.Join(strings.Fields(err.Error()), " "))
 	}
 	only := func(kind, name string) []*unstructured.Unstructured { return objectsNamed(objects, kind, name) }
 	sets, setErr := kube.Decode[appsv1.DaemonSet](only("DaemonSet", agents.DaemonSet))
 	configs, configErr := kube.Decode[corev1.ConfigMap](only("ConfigMap", agents.ConfigMap))
 	if err := errors.Join(setErr, configErr); err != nil {
-		return fault.Usage("the values make an invalid object: %w; fix --values or --set", err)
+		return nil, fault.Usage("the values make an invalid object: %w; fix --values or --set", err)
 	}
 	if len(sets) == 0 || len(configs) == 0 || len(only("Deployment", agents.Operator)) == 0 {
 		d.Conflicts = []string{"agent, operator.enabled, name and namespaceOverride (must be as the chart has them)"}
-		return nil
+		return nil, nil
 	}
 	for _, namespace := range only("Namespace", "") {
 		d.Namespaces = append(d.Namespaces, namespace.GetName())
 	}
-	config := configs[0].Data
-	d.Conflicts = ConfigConflicts(p, config)
-	d.Identity = shadow.SettingsOf(config)
-	d.SCTP = config["enable-sctp"] == "true"
-	if _, err := shadow.NewDeriver(d.Identity); err != nil {
-		return fault.Usage("the value \"labels\" is not valid: %w; fix --values or --set", err)
-	}
+	d.Conflicts = ignoredValues(d.Version, configs[0].Data)
 	d.ReadAgent(p, sets[0].Spec.Template.Spec)
-	return nil
-}
-
-// ConfigConflicts describes the agent settings that the migration cannot work with. It takes the ConfigMap's data, so that
-// it also sees what extraConfig sets.
-func ConfigConflicts(p *plan.Plan, config map[string]string) []string {
-	return agents.Differences(config, labels.Merge(labels.Merge(agents.ProvenConfig(), lockdownConfig(p)), labels.Set{
-		"cni-chaining-mode":          "none",
-		"cni-exclusive":              "false",
-		"cluster-pool-ipv4-cidr":     strings.Join(p.To.In(plan.IPv4).Ranges(), " "),
-		"enable-ipv6":                strconv.FormatBool(p.To.Has(plan.IPv6)),
-		"enable-ipv4-masquerade":     strconv.FormatBool(p.To.Masquerades(plan.IPv4) && !p.To.Provisional),
-		"enable-host-legacy-routing": "true",
-		"enable-identity-mark":       "false",
-		"prepend-iptables-chains":    "false",
-		"kube-proxy-replacement":     "false",
-	}))
+	return configs[0].Data, nil
 }
 
 // objectsNamed returns the objects of a kind, and with a name only that one in kube-system.

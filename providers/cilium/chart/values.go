@@ -88,6 +88,7 @@ func settings(p *plan.Plan, d stored.Details) []setting {
 	if d.CPU != "" {
 		all = append(all, setting{path: cpuValue, value: d.CPU, precedence: fallback})
 	}
+	all = append(all, olderChartSettings(d.Version)...)
 	if p.To.Has(plan.IPv6) {
 		all = append(all, masquerading(p, plan.IPv6),
 			setting{path: "ipv6.enabled", value: true},
@@ -131,6 +132,7 @@ func Values(p *plan.Plan, d stored.Details, user helm.Values) helm.Values {
 	for _, s := range applicableSettings(p, d, user) {
 		values.Set(s.path, s.value)
 	}
+	raiseMapSizeFlag(values, p)
 	addInitContainers(values, p, d)
 	return values.Clone()
 }

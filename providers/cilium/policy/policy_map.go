@@ -44,9 +44,18 @@ func runningMapSize(ctx context.Context, side providers.Side) (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("read the size of Cilium's policy map: %w", err)
 	}
-	size, _ := strconv.Atoi(config.Data[chart.MapSizeKey])
+	set, err := side.Cluster.Typed.AppsV1().DaemonSets(kube.System).Get(ctx, agents.DaemonSet, metav1.GetOptions{})
+	if kube.IgnoreNotFound(err) != nil {
+		return 0, fmt.Errorf("read the size of Cilium's policy map: %w", err)
+	}
+	settings := agents.SettingsOf(config.Data, set, nil)
+	size, _ := strconv.Atoi(settings.Effective()[chart.MapSizeKey])
 	size = min(cmp.Or(size, cnp.DefaultMapSize), cnp.MaxMapSize)
-	if size <= chart.PlannedMapSize(side.Plan) || !anyAgentPredates(config, side.Cluster.Cache.PodsIn(kube.System)) {
+	outdated := anyAgentPredates(config, side.Cluster.Cache.PodsIn(kube.System))
+	if _, overridden := settings.Agent[chart.MapSizeKey]; overridden {
+		outdated = set.Status.ObservedGeneration < set.Generation || set.Status.UpdatedNumberScheduled < set.Status.DesiredNumberScheduled
+	}
+	if size <= chart.PlannedMapSize(side.Plan) || !outdated {
 		return size, nil
 	}
 	data, err := side.Package(ctx)

@@ -26,31 +26,24 @@ func checks() []check.Check {
 		Message: "Cilium serves Services in place of kube-proxy, and they would stop with it",
 		Remedy:  "run kube-proxy, and set kubeProxyReplacement=false first",
 		Find: func(in check.Input) []check.Violation {
-			return check.All(agents.Differences(configOf(in.Inventory), labels.Set{"kube-proxy-replacement": "false"}))
+			return check.All(settingsOf(in.Inventory).Differences(labels.Set{"kube-proxy-replacement": "false"}))
 		},
 	}, {
 		Name: "cilium-settings", Severity: check.Block,
 		Message: "Cilium has not been tested alongside another plugin with these settings",
 		Remedy:  "change them with helm first",
 		Find: func(in check.Input) []check.Violation {
-			config := configOf(in.Inventory)
-			wanted := labels.Merge(agents.ProvenConfig(), labels.Set{
-				"enable-ipv6":              "false",
-				"enable-ipv4-masquerade":   "true",
-				"enable-bgp-control-plane": "false",
-				"custom-cni-conf":          "false",
-			})
-			if config["cni-chaining-mode"] != "portmap" {
-				wanted["cni-chaining-mode"] = "none"
-			}
-			return check.All(agents.Differences(config, wanted))
+			return check.All(untestedSettings(settingsOf(in.Inventory), found(in).Version))
 		},
 	}, {
 		Name: "cilium-running-version", Severity: check.Block,
-		Message: "only Cilium " + chart.ProvenMinor + " has been tested to enforce network policy alongside another plugin",
+		Message: "the migration needs Cilium " + chart.OldestMinor + " or later, in a version that suits the cluster's pods",
 		Remedy:  "bring it to " + chart.ProvenVersion + " first, with a tag in its image's name",
 		Find: func(in check.Input) []check.Violation {
-			return check.When(!chart.IsProven(found(in).Version), in.Plan.From.Description)
+			if !chart.IsSupported(found(in).Version) {
+				return check.When(true, in.Plan.From.Description)
+			}
+			return chart.TopologyLabels(in.Pods, found(in))
 		},
 	}, {
 		Name: "cilium-not-a-release", Severity: check.Block,
@@ -90,7 +83,8 @@ func checks() []check.Check {
 		Remedy:  "move those to another controller, and turn the setting off",
 		Find: func(in check.Input) []check.Violation {
 			keys := []string{"enable-ingress-controller", "enable-gateway-api", "enable-l2-announcements"}
-			return check.All(slices.DeleteFunc(keys, func(key string) bool { return configOf(in.Inventory)[key] != "true" }))
+			config := settingsOf(in.Inventory).Effective()
+			return check.All(slices.DeleteFunc(keys, func(key string) bool { return config[key] != "true" }))
 		},
 	}, {
 		Name: "cilium-unhealthy", Severity: check.Block, Needs: check.Needs{inventory.Nodes, inventory.Pods},

@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"example.com/cni-migrate/internal/helm"
 	"example.com/cni-migrate/migrate/workflow"
 	"example.com/cni-migrate/providers"
@@ -34,9 +36,13 @@ func makeRoom(ctx context.Context, side providers.Side) error {
 
 // allowsOtherCNI reports whether another plugin can be installed beside agents with these settings.
 func allowsOtherCNI(config map[string]string) bool {
-	return config["cni-exclusive"] == "false" && config["mtu"] != "" && config["mtu"] != "0" &&
-		config["enable-host-legacy-routing"] == "true" &&
-		config["enable-identity-mark"] == "false" && config["prepend-iptables-chains"] == "false"
+	return config["mtu"] != "" && config["mtu"] != "0" && coexistenceConfig().AsSelector().Matches(labels.Set(config))
+}
+
+// coexistenceConfig returns the settings that leave another plugin's CNI config, routes, marks and rules alone.
+func coexistenceConfig() labels.Set {
+	return labels.Set{"cni-exclusive": "false", "enable-host-legacy-routing": "true", "enable-identity-mark": "false",
+		"prepend-iptables-chains": "false"}
 }
 
 // coexistenceValues returns the overlay that lets another plugin run alongside Cilium. If the user's own values already
@@ -52,7 +58,7 @@ func coexistenceValues(ctx context.Context, side providers.Side) (values helm.Va
 		return chart.ManualRestarts(), false, err
 	}
 	values = chart.ManualRestarts()
-	maps.Copy(values, chart.SharedHost())
+	maps.Copy(values, chart.SharedHost(current.Version))
 	maps.Copy(values, helm.Values{periodValue: "room", chart.ExclusiveValue: false, "MTU": side.Own.PathMTU})
 	return values, true, nil
 }

@@ -26,8 +26,8 @@ func applyOverlay(ctx context.Context, side providers.Side, values helm.Values,
 	if ok, err := agents.ConfigMatches(ctx, side.Cluster, applied); err != nil {
 		return err
 	} else if !ok {
-		return fmt.Errorf("ConfigMap %s does not follow the release's values; take what overrides them out of extraConfig",
-			agents.ConfigMap)
+		return fmt.Errorf("ConfigMap %s does not follow the release's values, or the agents' flags override it; "+
+			"take what overrides them out of extraConfig, extraArgs and extraEnv", agents.ConfigMap)
 	}
 	return agents.Restart(ctx, side, masquerading)
 }

@@ -57,11 +57,9 @@ func checks() []check.Check {
 		},
 	}, {
 		Name: "cilium-version", Severity: check.Block,
-		Message: "only Cilium " + chart.ProvenMinor + " has been tested to enforce network policy alongside another plugin",
-		Remedy:  "pass --chart-version " + chart.ProvenVersion + ", and upgrade after cleanup",
-		Find: withDetails(func(_ check.Input, d stored.Details) []check.Violation {
-			return check.When(!chart.IsProven(d.Version), d.Version)
-		}),
+		Message: "the migration needs Cilium " + chart.OldestMinor + " or later, in a version that suits the cluster's pods and policies",
+		Remedy:  "pass --chart-version " + chart.ProvenVersion,
+		Find:    withDetails(unfitVersion),
 	}, {
 		Name: "cilium-values", Severity: check.Block,
 		Message: "your values conflict with what Cilium needs alongside another plugin",

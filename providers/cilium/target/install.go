@@ -35,7 +35,7 @@ func (c Cilium) Install() workflow.Step {
 			return removal.AllObjects(ctx, c.side.Cluster)
 		},
 	).CheckedBy(func(ctx context.Context) (bool, error) {
-		return isInstalled(ctx, c.side.Hosts)
+		return isInstalled(ctx, c.side)
 	})
 }
 
@@ -122,16 +122,19 @@ func awaitAgents(ctx context.Context, cluster *kube.Cluster) error {
 
 // isInstalled reports whether Cilium's objects exist with the run's settings. It runs before each node, so it reads no Helm
 // release.
-func isInstalled(ctx context.Context, hosts host.Hosts) (bool, error) {
-	if present, err := objectsPresent(ctx, hosts.Cluster); err != nil || !present {
+func isInstalled(ctx context.Context, side providers.Side) (bool, error) {
+	d, err := stored.Read(side.Own)
+	if err != nil {
 		return false, err
 	}
-	if found, err := hosts.Cluster.List(ctx, nodeConfig); err != nil || len(found) == 0 {
+	if present, err := objectsPresent(ctx, side.Cluster); err != nil || !present {
 		return false, err
 	}
-	return agents.ConfigMatches(ctx, hosts.Cluster, func(config map[string]string) bool {
-		return len(chart.ConfigConflicts(hosts.Plan, config)) == 0
-	})
+	if found, err := side.Cluster.List(ctx, nodeConfig); err != nil || len(found) == 0 {
+		return false, err
+	}
+	settings, err := agents.ReadSettings(ctx, side.Cluster)
+	return err == nil && len(chart.RunConflicts(side.Plan, d, settings)) == 0, err
 }
 
 func objectsPresent(ctx context.Context, cluster *kube.Cluster) (bool, error) {

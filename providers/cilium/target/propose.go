@@ -26,9 +26,14 @@ func propose(in check.Input, data []byte) error {
 			return err
 		}
 	}
-	number := func(path string) int {
+	overrides, err := chart.Overrides(loaded.Values)
+	if err != nil {
+		return fault.Usage("%w; fix --values or --set", err)
+	}
+	// number returns the user's choice of a setting, from a flag or a variable, or else from the value.
+	number := func(path string, override agents.Override) int {
 		value, _ := loaded.Values.Get(path)
-		n, _ := strconv.Atoi(fmt.Sprint(value))
+		n, _ := strconv.Atoi(cmp.Or(override.Value, fmt.Sprint(value)))
 		return n
 	}
 	to := &in.Plan.To
@@ -38,15 +43,16 @@ func propose(in check.Input, data []byte) error {
 	to.NATChain = "CILIUM_POST_nat"
 	to.ConfigFile = agents.CNIConfigFile
 	to.Entry = json.RawMessage(`{"type":"cilium-cni"}`)
-	to.NodeBits = cmp.Or(number("ipam.operator.clusterPoolIPv4MaskSize"), to.NodeBits)
+	to.NodeBits = cmp.Or(number("ipam.operator.clusterPoolIPv4MaskSize", overrides.Operator["cluster-pool-ipv4-mask-size"]), to.NodeBits)
 	to.Routed = in.Plan.From.Routed
 	in.Notes.TranslatesServices = true
-	to.TunnelPort = cmp.Or(number("tunnelPort"), freePort(in))
-	to.PathMTU = cmp.Or(number("MTU"), agents.PathMTU(in))
+	to.TunnelPort = cmp.Or(number("tunnelPort", overrides.Agent["tunnel-port"]), freePort(in))
+	to.PathMTU = cmp.Or(number("MTU", overrides.Agent["mtu"]), agents.PathMTU(in))
 	if to.NodeBits < 8 || to.NodeBits > 30 {
 		return fault.Usage("ipam.operator.clusterPoolIPv4MaskSize is %d; set it between 8 and 30, or leave it out", to.NodeBits)
 	}
-	if err := chooseIPv6MaskSize(to, number("ipam.operator.clusterPoolIPv6MaskSize")); err != nil {
+	nodeBits6 := number("ipam.operator.clusterPoolIPv6MaskSize", overrides.Operator["cluster-pool-ipv6-mask-size"])
+	if err := chooseIPv6MaskSize(to, nodeBits6); err != nil {
 		return err
 	}
 
@@ -55,7 +61,7 @@ func propose(in check.Input, data []byte) error {
 	if len(in.Inventory.Nodes) > 0 {
 		d.Chain = in.Hosts[in.Inventory.Nodes[0].Name].Chain
 	}
-	if err := chart.Read(&d, in.Plan, loaded); err != nil {
+	if err := chart.Read(&d, in.Plan, loaded, in.Inventory); err != nil {
 		return err
 	}
 	to.Description = fmt.Sprintf("Cilium %s, VXLAN on UDP port %d", d.Version, to.TunnelPort)

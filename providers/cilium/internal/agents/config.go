@@ -1,14 +1,10 @@
 package agents
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-
-	"example.com/cni-migrate/internal/kube"
 )
 
 // ProvenConfig returns the settings that Cilium must have while it runs alongside another plugin.
@@ -49,6 +45,12 @@ func UnmanagedPodConfig() map[string]string {
 	}
 }
 
+// PassiveOperatorConfig returns the settings that keep the operator from deleting another plugin's pods, and from tainting
+// nodes.
+func PassiveOperatorConfig() labels.Set {
+	return labels.Set{"unmanaged-pod-watcher-interval": "0", "set-cilium-node-taints": "false"}
+}
+
 // Differences describes each key that is set, but not to the wanted value.
 func Differences(config map[string]string, wanted labels.Set) []string {
 	var conflicts []string
@@ -59,10 +61,4 @@ func Differences(config map[string]string, wanted labels.Set) []string {
 	}
 	slices.Sort(conflicts)
 	return conflicts
-}
-
-// ConfigMatches reads the agents' ConfigMap, and reports whether its data matches.
-func ConfigMatches(ctx context.Context, cluster *kube.Cluster, matches func(map[string]string) bool) (bool, error) {
-	config, err := cluster.Typed.CoreV1().ConfigMaps(kube.System).Get(ctx, ConfigMap, metav1.GetOptions{})
-	return err == nil && matches(config.Data), err
 }
