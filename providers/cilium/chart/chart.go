@@ -4,7 +4,6 @@ package chart
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"example.com/cni-migrate/internal/fault"
 	"example.com/cni-migrate/internal/helm"
@@ -14,28 +13,32 @@ import (
 	"example.com/cni-migrate/providers/cilium/internal/stored"
 )
 
-const officialChart = "oci://quay.io/cilium/charts/cilium"
-
-// The version of Cilium that the lab has tested. Shadow endpoints are not a feature of Cilium, so no other minor is accepted.
 const (
-	ProvenMinor   = "1.20"
-	ProvenVersion = ProvenMinor + ".5"
+	chartName          = "cilium"
+	officialChart      = "oci://quay.io/cilium/charts/" + chartName
+	officialRepository = "https://helm.cilium.io"
 )
-
-// IsProven reports whether a version is of the tested minor.
-func IsProven(version string) bool {
-	return strings.HasPrefix(strings.TrimPrefix(version, "v"), ProvenMinor+".")
-}
 
 // Load fetches the chart and reads the user's values. It returns a helm.Package as JSON.
 func Load(ctx context.Context, install providers.Install) ([]byte, error) {
 	if install.Manifest != "" {
 		return nil, fault.Usage("Cilium is installed from its chart; leave out --manifest, and pass --chart or --values")
 	}
-	if install.Chart == "" && !install.Offline {
-		install.Chart, install.ChartVersion = officialChart, cmp.Or(install.ChartVersion, ProvenVersion)
+	source := helm.Source{
+		Reference: install.Chart, Repository: install.ChartRepo, Version: install.ChartVersion,
+		CAFile: install.ChartCAFile, PlainHTTP: install.ChartPlainHTTP,
+		DefaultVersion: ProvenVersion, SuggestedRepository: officialRepository,
 	}
-	loaded, err := helm.Load(ctx, install.Chart, install.ChartVersion, install.ValuesFiles, install.Set)
+	switch {
+	case source.Reference != "":
+	case source.Repository != "":
+		source.Reference = chartName
+	case source.PlainHTTP:
+		return nil, fault.Usage("--chart-plain-http is for a registry of your own; name it with --chart oci://REF")
+	case !install.Offline:
+		source.Reference = officialChart
+	}
+	loaded, err := helm.Load(ctx, source, install.ValuesFiles, install.Set)
 	return kube.MustJSON(loaded), err
 }
 
