@@ -14,7 +14,7 @@ LAB := go test -tags=lab -count=1 -timeout=0 -p=1 -v
 lab = @if [ "$$(uname -s)" = Linux ] && [ "$$(id -u)" = 0 ]; then set -x; $(LAB) -run='$(1)' $(2); \
 	else echo "Left out: the real-lab scenarios ($(1)), which need Linux and root."; $(3); fi
 
-.PHONY: help build demo test unit e2e bench sweep verdicts lint docs image dist FORCE
+.PHONY: help build demo test unit e2e vm bench sweep verdicts lint docs image dist FORCE
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' Makefile
@@ -38,6 +38,9 @@ test: unit ## Run all quick tests, the simulated cluster, and three real-lab sce
 e2e: ## Run every scenario, simulated and real (needs root)
 	$(SIM)
 	$(call lab,^TestLab,./e2e/...,false)
+
+vm: ## Migrate a cluster with a node on the distribution's kernel, under emulation (needs root)
+	$(call lab,^TestStockKernel$$,./e2e,false)
 
 bench: ## Measure speed and memory, simulated and real (needs root, and over an hour)
 	go test ./e2e/internal/fleet -run='^$$' -bench=. -benchtime=1x

@@ -11,18 +11,11 @@ import (
 )
 
 // TestLabMigratesBGP gets there the hard way: past Ctrl-C, and past faults that the trial must find.
-// Its cluster has Kubespray's traits.
+// Its cluster has Kubespray's traits, and so Felix drops the tunnel's packets unless their marks are cleared.
 func TestLabMigratesBGP(t *testing.T) {
 	r := startLab(t, lab.Options{Mode: lab.BGP, Kubespray: true})
-	found := r.launch(append([]string{"plan", "--inspect-nodes"}, r.install...)...).expect(3, "cni-dir-owner (n1, n2, n3)", "kube_owner: root").stdout.String()
-	if !strings.Contains(found, "Kubespray") || !strings.Contains(found, "node-without-pod-cidr") {
-		t.Errorf("plan printed:\n%s", found)
-	}
-	r.launch(r.start()...).expect(3, "cni-dir-owner")
-	r.expectStatus("not-started", "pending", "pending", "pending")
-	for _, node := range r.Nodes() {
-		r.on(node, "chown", "root:root", "/opt/cni/bin")
-	}
+	found := r.succeeds(append([]string{"plan", "--inspect-nodes"}, r.install...)...).stdout.String()
+	expectPhrases(t, "the plan", found, "Kubespray", "node-without-pod-cidr", "cni-dir-owner", "kube_owner: root", "kube-proxy-ipvs")
 	generation := func() string {
 		return r.kubectl("-n", "kube-system", "get", "daemonset/calico-node", "-o", "jsonpath={.metadata.generation}")
 	}
@@ -30,6 +23,9 @@ func TestLabMigratesBGP(t *testing.T) {
 	running := r.launch(r.start()...).until("[install-cilium] waiting")
 	must(t, running.cmd.Process.Signal(os.Interrupt))
 	running.expect(1, "interrupted", `"migrate resume"`)
+
+	owner := func() string { return r.on("n1", "stat", "--format=%u", "/opt/cni/bin") }
+	same(t, "the owner of the CNI directory", "0\n", owner())
 
 	t.Log("a firewall drops the new tunnel's full-size packets")
 	const drop = "PREROUTING -p udp --dport 8472 -m length --length 1400:65535 -j DROP"

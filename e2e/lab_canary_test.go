@@ -18,12 +18,18 @@ import (
 const staticPod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "static"}, "spec": {"terminationGracePeriodSeconds": 1,
 	"containers": [{"name": "main", "image": "` + lab.WitnessImage + `", "command": ["sleep", "3600"]}]}}`
 
-func TestLabPerNodeWithBridgeInCluster(t *testing.T) {
+// importOwnImage gives every node the image of the command, and returns its name.
+func (r realLab) importOwnImage() string {
 	const reference = "lab.test/migrate:1"
-	archive := filepath.Join(t.TempDir(), "image.tar")
-	must(t, image.Write(archive, reference, binary, runtime.GOARCH))
+	archive := filepath.Join(r.t.TempDir(), "image.tar")
+	must(r.t, image.Write(archive, reference, binary, runtime.GOARCH))
+	must(r.t, r.ImportImage(r.t.Context(), archive))
+	return reference
+}
+
+func TestLabPerNodeWithBridgeInCluster(t *testing.T) {
 	r, ctx := startLab(t, lab.Options{Mode: lab.VXLAN}), t.Context()
-	must(t, r.ImportImage(ctx, archive))
+	reference := r.importOwnImage()
 	r.on("n1", "sh", "-c", `echo "$0" >/var/lib/manifests/static.json`, staticPod)
 	staticPodIn := func(network string) {
 		t.Helper()

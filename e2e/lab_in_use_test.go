@@ -18,11 +18,16 @@ import (
 // helm runs the helm command on Cilium's release.
 func (r realLab) helm(verb string, args ...string) {
 	r.t.Helper()
+	r.runHelm(append([]string{verb, "cilium", "--namespace=kube-system"}, args...)...)
+}
+
+func (r realLab) runHelm(args ...string) {
+	r.t.Helper()
 	program := filepath.Join(filepath.Dir(binary), "helm")
 	if _, err := os.Stat(program); err != nil {
 		must(r.t, goBuild(program, "helm.sh/helm/v4/cmd/helm"))
 	}
-	r.prepare(program, append([]string{verb, "cilium", "--namespace=kube-system"}, args...)...).run().expect(0)
+	r.prepare(program, args...).run().expect(0)
 }
 
 // answered returns the nodes whose pod of the role gets an answer from the target.

@@ -80,8 +80,13 @@ func TestLabOutlivesAnUpgradeOfCilium(t *testing.T) {
 	becomes(t, "the picture from before", before, r.look)
 }
 
-func TestLabLeavesFlannel(t *testing.T) {
-	r := startLab(t, lab.Options{Mode: lab.Flannel})
+func TestLabLeavesFlannel(t *testing.T) { leaveFlannel(t, "iptables") }
+
+// TestLabLeavesFlannelWithNFTables has Flannel and kube-proxy as Talos sets them up.
+func TestLabLeavesFlannelWithNFTables(t *testing.T) { leaveFlannel(t, "nftables") }
+
+func leaveFlannel(t *testing.T, mode string) {
+	r := startLab(t, lab.Options{Mode: lab.Flannel, ProxyMode: mode})
 	r.install = append(r.install, "--from", "flannel")
 	before, err := r.look(t.Context())
 	must(t, err)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,6 +16,8 @@ import (
 	"example.com/cni-migrate/e2e/internal/picture"
 	"example.com/cni-migrate/e2e/internal/traffic"
 )
+
+var olderCilium = flag.Bool("older-cilium", false, "run the lab's scenarios with Cilium "+lab.OlderCiliumVersion)
 
 // realLab is the lab under traffic, with the product pointed at it.
 type realLab struct {
@@ -29,7 +32,11 @@ func startQuietLab(t testing.TB, options lab.Options) realLab {
 	if why := lab.Unavailable(); why != "" {
 		t.Skip(why)
 	}
-	kit, err := lab.Setup(t.Context(), t.Output())
+	setup := lab.Setup
+	if *olderCilium {
+		setup = lab.SetupWithOlderCilium
+	}
+	kit, err := setup(t.Context(), t.Output())
 	must(t, err)
 	options.Progress = t.Output()
 	l, err := lab.Up(t.Context(), kit, options)

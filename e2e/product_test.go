@@ -61,7 +61,7 @@ func goBuild(out, pkg string) error {
 type product struct {
 	t       testing.TB
 	command func(ctx context.Context, program string, args ...string) *exec.Cmd
-	// install are the flags that name the chart. They name the path too, unless that is from Calico to Cilium.
+	// install are the flags that name the chart, and in some scenarios the path.
 	install []string
 	// home is the machine's state directory.
 	home string
@@ -85,7 +85,7 @@ func (p product) stateFile() string {
 }
 
 func (p product) start(flags ...string) []string {
-	return append(append([]string{"start", "--from", "calico", "--to", "cilium", "--yes"}, p.install...), flags...)
+	return append(append([]string{"start", "--yes"}, p.install...), flags...)
 }
 
 // process is a running command.

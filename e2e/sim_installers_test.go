@@ -44,7 +44,7 @@ func (s simulated) paste(line string) string {
 	return running.expect(0).stdout.String()
 }
 
-var ofCalicoOrUs = regexp.MustCompile(`(?i)calico\S*|tigera\S*|cni-migrate\S*`)
+var ofCalicoOrUs = regexp.MustCompile(`(?i)calico\S*|canal\S*|tigera\S*|cni-migrate\S*`)
 
 func TestSimInstallers(t *testing.T) {
 	t.Parallel()
@@ -57,16 +57,17 @@ func TestSimInstallers(t *testing.T) {
 		// handover is what the printed values must say.
 		handover string
 	}{
-		"v3-crds":   {sim.ManifestsWithV3CRDs, "manifests", nil, 0, "helm upgrade cilium "},
-		"operator":  {sim.Operator, "tigera-operator", nil, 0, "helm upgrade cilium "},
-		"chart":     {sim.OperatorChart, "tigera-operator", nil, 0, "helm upgrade cilium "},
-		"kops":      {sim.KOps, "kops", []string{"cni: {}"}, 0, "rejects a cluster-pool pod CIDR"},
-		"kubespray": {sim.Kubespray, "kubespray", []string{"kube_network_plugin: cni"}, 0, "cilium_pool_cidr: 10.245.0.0/16"},
-		"k0s":       {sim.K0s, "k0s", []string{"provider: custom", "manifests/calico_init"}, 2, "forceUpgrade: false"},
-		"rke2":      {sim.RKE2, "rke2", []string{"cni: none"}, 1, "helm upgrade rke2-cilium "},
-		"microk8s":  {sim.MicroK8s, "microk8s", []string{"cni.yaml{,.disabled}"}, 1, "runPath: /var/snap/microk8s/current/var/run/cilium"},
-		"argocd":    {sim.ArgoCD, "manifests", []string{"take Calico out of Git"}, 0, "releaseName: cilium"},
-		"flux":      {sim.Flux, "manifests", []string{"take Calico out of Git"}, 0, "storageNamespace: kube-system"},
+		"v3-crds":    {sim.ManifestsWithV3CRDs, "manifests", nil, 0, "helm upgrade cilium "},
+		"operator":   {sim.Operator, "tigera-operator", nil, 0, "helm upgrade cilium "},
+		"chart":      {sim.OperatorChart, "tigera-operator", nil, 0, "helm upgrade cilium "},
+		"kops":       {sim.KOps, "kops", []string{"cni: {}"}, 0, "rejects a cluster-pool pod CIDR"},
+		"kubespray":  {sim.Kubespray, "kubespray", []string{"kube_network_plugin: cni"}, 0, "cilium_pool_cidr: 10.245.0.0/16"},
+		"k0s":        {sim.K0s, "k0s", []string{"provider: custom", "manifests/calico_init"}, 2, "forceUpgrade: false"},
+		"rke2":       {sim.RKE2, "rke2", []string{"cni: none"}, 1, "helm upgrade rke2-cilium "},
+		"rke2-canal": {sim.RKE2Canal, "rke2", []string{"cni: none"}, 1, "helm upgrade rke2-cilium "},
+		"microk8s":   {sim.MicroK8s, "microk8s", []string{"cni.yaml{,.disabled}"}, 1, "runPath: /var/snap/microk8s/current/var/run/cilium"},
+		"argocd":     {sim.ArgoCD, "manifests", []string{"take Calico out of Git"}, 0, "releaseName: cilium"},
+		"flux":       {sim.Flux, "manifests", []string{"take Calico out of Git"}, 0, "storageNamespace: kube-system"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

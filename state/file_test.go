@@ -159,7 +159,7 @@ func TestDamageIsNeverMisread(t *testing.T) {
 }
 
 func TestNewerFormatIsNamed(t *testing.T) {
-	_, err := decodeRecord([]byte(`{"format": 3, "steps": ["changed", "shape"]}`))
+	_, err := decodeRecord([]byte(`{"format": 4, "steps": ["changed", "shape"]}`))
 	if _, newer := errors.AsType[newerFormat](err); !newer {
 		t.Errorf("got %v", err)
 	}

@@ -60,7 +60,7 @@ func TestPlanFromFlannel(t *testing.T) {
 		{"", filled(admitting, "{podSelector: {}}"), "dormant-policies", "shop/web"},
 		{"", "", "dormant-policies", ""},
 		{`"vxlan"`, `"wireguard"`, "flannel-settings", "Backend.Type"},
-		{`"Backend"`, `"EnableNFTables": true, "Backend"`, "flannel-settings", "EnableNFTables"},
+		{`"Backend"`, `"EnableNFTables": true, "Backend"`, "flannel-settings", ""},
 		{`"Backend"`, `"EnableIPv6": true, "Backend"`, "flannel-settings", "EnableIPv6"},
 		{"--ip-masq", "--ip-masq=false", "flannel-settings", "--ip-masq"},
 		{"--ip-masq", "-ip-masq=true", "flannel-settings", ""},

@@ -22,8 +22,10 @@ import (
 // the real one does. Each function may be nil, and no two run at once.
 type Installer struct {
 	// plugin is what it installs, unless that is Calico.
-	plugin  string
-	install func(context.Context, *Cluster) error
+	plugin string
+	// foreignDirs is true if root does not own the nodes' CNI directories.
+	foreignDirs bool
+	install     func(context.Context, *Cluster) error
 	// reconcile is what it does all the time, and reapply what it does on an occasion such as a restart or an upgrade.
 	reconcile, reapply func(context.Context, *Cluster) error
 	// obey are the changes to its own configuration that cleanup asks for, in order.

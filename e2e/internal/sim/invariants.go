@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -112,7 +113,7 @@ func (c *Cluster) judgeNode(ctx context.Context, before, node *corev1.Node, cord
 		for key, value := range marks[0] {
 			ours := strings.HasPrefix(key, "cni-migrate/") || before.Annotations["cni-migrate/scale-down-held"] != "" && strings.HasPrefix(key, "cluster-autoscaler")
 			orphaned := func() bool {
-				return strings.HasPrefix(key, "projectcalico.org/") && !c.runs(ctx, "calico-node") || key == flannelNote && !c.runs(ctx, "kube-flannel-ds")
+				return strings.HasPrefix(key, "projectcalico.org/") && !c.runs(ctx, "calico-node", "canal", "rke2-canal") || key == flannelNote && !c.runs(ctx, "kube-flannel-ds")
 			}
 			if marks[1][key] != value && !ours && !orphaned() {
 				c.violate("changed %s on %s, which is another writer's", key, node.Name)
@@ -121,9 +122,9 @@ func (c *Cluster) judgeNode(ctx context.Context, before, node *corev1.Node, cord
 	}
 }
 
-func (c *Cluster) runs(ctx context.Context, daemonSet string) bool {
-	sets, err := c.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + daemonSet})
-	return err == nil && len(sets.Items) > 0
+func (c *Cluster) runs(ctx context.Context, daemonSets ...string) bool {
+	sets, err := c.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
+	return err == nil && slices.ContainsFunc(sets.Items, func(set appsv1.DaemonSet) bool { return slices.Contains(daemonSets, set.Name) })
 }
 
 func (c *Cluster) judgePod(pod *corev1.Pod, byApp map[string]sets.Set[types.UID]) {

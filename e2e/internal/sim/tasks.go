@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ func (c *Cluster) runTask(ctx context.Context, pod *corev1.Pod, host Host) error
 		list := cmp.Or(map[string]string{flannel: "10-flannel", cilium: "05-cilium"}[c.installer.plugin], "10-calico")
 		port := map[bool]string{true: "4789", false: "8472"}[c.installer.plugin == ""]
 		ended.Message = `{"mtu": 1500, "links": [` + links + `], "routes": ["192.0.2.0/24"], "udpPorts": [` + port + `], "configs": ["` + list + `.conflist"],
-			"rootOwnsDirs": true, "kubeProxy": true, "name": "pods", "cniVersion": "0.3.1", "chained": [{"type": "portmap"}, {"type": "bandwidth"}]}`
+			"rootOwnsDirs": ` + strconv.FormatBool(!c.installer.foreignDirs) + `, "kubeProxy": true, "name": "pods", "cniVersion": "0.3.1", "chained": [{"type": "portmap"}, {"type": "bandwidth"}]}`
 	case "agent-status":
 		ended.Message = fmt.Sprintf(`{"cilium": {"state": "Ok"}, "kubernetes": {"state": "Ok"}, "masquerading": {"enabled": %t}}`, host.Masquerading)
 	case "try-paths":

@@ -99,6 +99,7 @@ func TestChecks(t *testing.T) {
 			calicotest.Felix("{logSeverityScreen: Info, floatingIPs: Disabled}")),
 		checktest.Trips("calico-settings", set, calicotest.Env(calico.NodeContainer, "FELIX_SomethingNew", "1"),
 			calicotest.Env(calico.NodeContainer, "FELIX_DEFAULTENDPOINTTOHOSTACTION", "ACCEPT")),
+		checktest.Trips("kube-proxy-ipvs", "kube-system/kube-proxy", func(in check.Input) { in.Plan.KubeProxy.IPVS = true }, checktest.Nothing),
 		checktest.Trips("calico-drift", "IPPool default",
 			calicotest.Env(calico.NodeContainer, "CALICO_IPV4POOL_IPIP", "CrossSubnet"),
 			calicotest.Env(calico.NodeContainer, "CALICO_IPV4POOL_IPIP", "always")),

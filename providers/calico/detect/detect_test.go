@@ -3,7 +3,10 @@ package detect
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -64,6 +67,33 @@ func TestDriftGivesBothValuesAndThePatch(t *testing.T) {
 		found, err := Find(in.Inventory)
 		if got := fmt.Sprint(found.Drift()); err != nil || !regexp.MustCompile(want).MatchString(got) {
 			t.Errorf("got %s (%v), want %s", got, err, want)
+		}
+	}
+}
+
+func TestDriftNeverOffersAPatchThatStopsTheNetwork(t *testing.T) {
+	env := func(name, value string) calicotest.Change { return calicotest.Env(calico.NodeContainer, name, value) }
+	kubespray := func(in check.Input) {
+		in.ConfigMaps = append(in.ConfigMaps,
+			checktest.Parse[corev1.ConfigMap]("{metadata: {namespace: kube-system, name: calico-config}, data: {cluster_type: kubespray}}"))
+	}
+	noOverlay := env("CALICO_IPV4POOL_IPIP", "Never")
+	for name, c := range map[string]struct {
+		change          calicotest.Change
+		drifts, patches bool
+	}{
+		"no overlay":               {noOverlay, true, false},
+		"IPIP with no BIRD":        {checktest.Both(env("CALICO_IPV4POOL_IPIP", "CrossSubnet"), env("CALICO_NETWORKING_BACKEND", "vxlan")), true, false},
+		"IPIP with BIRD":           {env("CALICO_IPV4POOL_IPIP", "CrossSubnet"), true, true},
+		"Kubespray makes the pool": {checktest.Both(noOverlay, kubespray), false, false},
+		"no default pool is made":  {checktest.Both(noOverlay, env("NO_DEFAULT_POOLS", "true")), false, false},
+	} {
+		in := calicotest.Healthy()
+		c.change(in)
+		found, err := Find(in.Inventory)
+		drift := found.Drift()
+		if err != nil || len(drift) > 0 != c.drifts || strings.Contains(fmt.Sprint(drift), "patch ippools") != c.patches {
+			t.Errorf("%s: got %v (%v)", name, drift, err)
 		}
 	}
 }
