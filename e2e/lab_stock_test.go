@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -107,29 +108,37 @@ func TestStockKernel(t *testing.T) {
 	r.expectStatus("complete", "migrated", "migrated")
 	r.expectPolicyHolds("after cleanup")
 	r.expectNothingLeft()
+
+	t.Log("without the rule of unmark-ipvs, a stranger gets in through the NodePort")
+	r.on(vm, "bash", "-c", "iptables-save -t mangle | grep -v cilium-ipvs | iptables-restore")
+	becomes(t, "the nodes whose stranger gets in", r.Nodes(), func(ctx context.Context) ([]string, error) {
+		return r.answered(ctx, "stranger", "tcp/"+r.Address(vm)+":30081")
+	})
 }
 
 // expectPolicyHolds has each client and stranger call each server, by its own address and through a Service of its own.
+// The strangers try its NodePort too.
 func (r realLab) expectPolicyHolds(when string) {
 	r.t.Helper()
 	ctx := r.t.Context()
 	must(r.t, lab.Await(ctx, "the pods", 20*time.Minute, func(ctx context.Context) error { return r.AwaitWorkloads(ctx, "") }))
 	must(r.t, r.AskOverVLAN())
-	var targets []string
+	var targets, nodePorts []string
 	for i, node := range r.Nodes() {
 		pod := strings.Fields(r.kubectl("get", "pods", "--selector=app=server", "--field-selector=spec.nodeName="+node,
 			"--output=jsonpath={.items[0].metadata.name} {.items[0].status.podIP}"))
 		service := fmt.Sprint("10.96.0.", 30+i)
 		r.kubectl("label", "--overwrite", "pod/"+pod[0], "node="+node)
 		must(r.t, r.Apply(ctx, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: default, name: %s},
-  spec: {clusterIP: %s, selector: {node: %[1]s}, ports: [{port: 8080}]}}`, node, service)))
+  spec: {type: NodePort, clusterIP: %s, selector: {node: %[1]s}, ports: [{port: 8080, nodePort: %[3]d}]}}`, node, service, 30080+i)))
+		nodePorts = append(nodePorts, fmt.Sprint("tcp/", r.Address(node), ":", 30080+i))
 		targets = append(targets, "tcp/"+pod[1]+":8080", "tcp/"+service+":8080")
 	}
 	for _, target := range targets {
 		r.expectAnswers(target+" "+when, target, r.Nodes())
 	}
 	for _, stranger := range strings.Fields(r.kubectl("get", "pods", "--selector=app=stranger", "--output=name")) {
-		same(r.t, "what "+stranger+" reaches "+when, "", r.kubectl(append([]string{"exec", stranger, "--", "witness", "try"}, targets...)...))
+		same(r.t, "what "+stranger+" reaches "+when, "", r.kubectl(append([]string{"exec", stranger, "--", "witness", "try"}, slices.Concat(targets, nodePorts)...)...))
 	}
-	r.t.Logf("%s: %d allowed calls passed, and as many forbidden ones did not", when, len(targets)*len(r.Nodes()))
+	r.t.Logf("%s: %d allowed calls passed, and %d forbidden ones did not", when, len(targets)*len(r.Nodes()), (len(targets)+len(nodePorts))*len(r.Nodes()))
 }

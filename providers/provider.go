@@ -1,5 +1,6 @@
 // Package providers is the contract between the engine and the network plugins. A plugin is a Source if a cluster can
-// leave it, and a Target if a cluster can move to it. Package paths pairs them. No plugin's package knows another's.
+// leave it, and a Target if a cluster can move to it. Package paths pairs them. No plugin's package knows another's,
+// but for Canal, which is made of two.
 package providers
 
 import (

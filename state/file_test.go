@@ -112,12 +112,17 @@ func TestFormat1OpensWholeInEveryPhase(t *testing.T) {
 }
 
 // The samples of format 2 are from a run that was interrupted before it had reached its limits.
-func TestFormat2OpensWhole(t *testing.T) {
-	stored, err := copyOf(t, sample(t, "testdata/format-2.db")).read()
+func TestFormat2OpensWhole(t *testing.T) { expectWhole(t, "testdata/format-2") }
+
+// Those of format 3 are from a run that left Canal, and changed kube-proxy.
+func TestFormat3OpensWhole(t *testing.T) { expectWhole(t, "testdata/format-3") }
+
+func expectWhole(t *testing.T, name string) {
+	stored, err := copyOf(t, sample(t, name+".db")).read()
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := sample(t, "testdata/format-2.json")
+	text := sample(t, name+".json")
 	inCluster, err := decodeRecord(text)
 	if err != nil {
 		t.Fatal(err)

@@ -27,6 +27,12 @@ const hairpinScript = `while [ $# -gt 0 ]; do
   shift 2
 done`
 
+// unmarkScript adds the rule that unmarkIPVS describes. It takes an iptables binary for each family.
+const unmarkScript = `rule="POSTROUTING -m mark --mark 0xc00/0xf00 -m addrtype ! --src-type LOCAL -m comment --comment cilium-ipvs -j MARK --set-xmark 0/0xf00"
+for iptables; do
+  "$iptables" -w -t mangle -C $rule 2>/dev/null || "$iptables" -w -t mangle -I $rule
+done`
+
 // asRoot returns the security context that Cilium's chart gives its own init containers.
 func asRoot(capabilities ...corev1.Capability) *corev1.SecurityContext {
 	context := &corev1.SecurityContext{RunAsUser: new(int64(0)), SELinuxOptions: &corev1.SELinuxOptions{Level: "s0", Type: "spc_t"}}
@@ -73,8 +79,22 @@ func hairpin(p *plan.Plan) corev1.Container {
 	if p.To.Has(plan.IPv6) {
 		command = append(command, "ip6tables", strings.Join(p.To.In(plan.IPv6).Ranges(), ","))
 	}
+	return editsFirewall(p, "masquerade-hairpins", command)
+}
+
+// unmarkIPVS returns an init container that keeps policy in force for what IPVS forwards. That passes the OUTPUT chain, where
+// Cilium marks it as the node's own. Once it is masqueraded, nothing else tells it apart, and a node may call all its pods.
+func unmarkIPVS(p *plan.Plan) corev1.Container {
+	command := []string{"sh", "-ec", unmarkScript, "unmark-ipvs", "iptables"}
+	if p.To.Has(plan.IPv6) {
+		command = append(command, "ip6tables")
+	}
+	return editsFirewall(p, "unmark-ipvs", command)
+}
+
+func editsFirewall(p *plan.Plan, name string, command []string) corev1.Container {
 	return corev1.Container{
-		Name: "masquerade-hairpins", Image: p.Tools.Name, ImagePullPolicy: p.Tools.PullPolicy, Command: command,
+		Name: name, Image: p.Tools.Name, ImagePullPolicy: p.Tools.PullPolicy, Command: command,
 		SecurityContext: asRoot("NET_ADMIN", "NET_RAW"),
 		VolumeMounts:    []corev1.VolumeMount{{Name: "xtables-lock", MountPath: "/run/xtables.lock"}},
 	}
@@ -87,7 +107,11 @@ func addInitContainers(values helm.Values, p *plan.Plan, d stored.Details) {
 		return
 	}
 	installers := chainedPluginInstallers(p, d)
-	for _, container := range append(installers, hairpin(p)) {
+	containers := append(slices.Clone(installers), hairpin(p))
+	if p.KubeProxy.IPVS {
+		containers = append(containers, unmarkIPVS(p))
+	}
+	for _, container := range containers {
 		addNamed(values, "extraInitContainers", container.Name, container)
 	}
 	if len(installers) > 0 {

@@ -163,6 +163,10 @@ func FinalValues(ctx context.Context, side providers.Side) (string, error) {
 	}
 	notes = append(notes, manual.Note{Text: "The init container masquerade-hairpins may be dropped together with " +
 		"enableIdentityMark."})
+	if side.Plan.KubeProxy.IPVS {
+		notes = append(notes, manual.Note{Text: "Keep the init container unmark-ipvs while kube-proxy runs in IPVS mode. " +
+			"Without it, a call to a NodePort escapes the ingress policy of a pod on that node."})
+	}
 	text, err := values.YAML(comments)
 	return fmt.Sprintf("# The values of Helm release %s. Keep them, and pass them to every upgrade:\n"+
 		"#   helm upgrade %[1]s %s --version %s --namespace kube-system --values THIS_FILE\n%s%s",

@@ -15,7 +15,7 @@ cilium-dbg post-uninstall-cleanup --force --all-state
 if ip link show cilium_host >/dev/null 2>&1; then die 'cilium-dbg left cilium_host in place'; fi
 
 # What follows, it leaves.
-remove_rules '^(OLD_)?CILIUM_' 'cilium-(feeder:|hairpin)'
+remove_rules '^(OLD_)?CILIUM_' 'cilium-(feeder:|hairpin|ipvs)'
 remove_ipsets '^cilium_node_set_v[46]$'
 rm -rf /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
 rmdir /sys/fs/bpf/tc/globals /sys/fs/bpf/tc 2>/dev/null || true
