@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"example.com/cni-migrate/internal/check"
 	"example.com/cni-migrate/internal/checktest"
 	"example.com/cni-migrate/internal/owner"

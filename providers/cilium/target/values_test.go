@@ -123,3 +123,29 @@ func TestThePlanShowsNoValueOfTheUsers(t *testing.T) {
 		t.Errorf("got %s (%v)", text, err)
 	}
 }
+
+func TestOnlyIPVSGetsItsRule(t *testing.T) {
+	for _, ipvs := range []bool{false, true} {
+		in := checktest.Healthy()
+		in.Plan.KubeProxy.IPVS = ipvs
+		_, pod := installed(t, in)
+		if got := slices.ContainsFunc(pod.InitContainers, func(c corev1.Container) bool { return c.Name == "unmark-ipvs" }); got != ipvs {
+			t.Errorf("with IPVS %t, the init container is there: %t", ipvs, got)
+		}
+	}
+}
+
+// The list is written out, so it must be kept in step with the chart's.
+func TestTalosLosesOnlyTheRightToLoadModules(t *testing.T) {
+	capabilities := func(system string) []corev1.Capability {
+		in := checktest.Healthy()
+		in.Inventory.Nodes[0].Status.NodeInfo.OSImage = system
+		_, pod := installed(t, in)
+		return slices.Sorted(slices.Values(pod.Containers[0].SecurityContext.Capabilities.Add))
+	}
+	usual := capabilities("Debian")
+	want := slices.DeleteFunc(slices.Clone(usual), func(c corev1.Capability) bool { return c == "SYS_MODULE" })
+	if diff := cmp.Diff(want, capabilities("Talos (v1.12.0)")); diff != "" || len(want) == len(usual) {
+		t.Errorf("of %v: %s", usual, diff)
+	}
+}
