@@ -86,6 +86,8 @@ type KubeProxy struct {
 // Network is one plugin's side of the plan.
 type Network struct {
 	Plugin string `json:"plugin"`
+	// Router is the plugin that carries its traffic between nodes, if that is another.
+	Router string `json:"router,omitempty"`
 	// Description says in one line what was found or will be installed.
 	Description string         `json:"description"`
 	CIDRs       []netip.Prefix `json:"cidrs"`

@@ -53,7 +53,7 @@ func (c Canal) Detect(in check.Input) error {
 	from := &in.Plan.From
 	from.Plugin, from.Description = "canal", "Canal: "+from.Description+" over "+routing.Description
 	from.CIDRs, from.Overlay, from.TunnelPort = routing.CIDRs, routing.Overlay, routing.TunnelPort
-	from.HostLink, from.NATChain = routing.HostLink, routing.NATChain
+	from.Router, from.HostLink, from.NATChain = "flannel", routing.HostLink, routing.NATChain
 	if routing.Details == nil {
 		return nil
 	}

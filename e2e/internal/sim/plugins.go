@@ -38,7 +38,11 @@ func (c *Cluster) startProgram(ctx context.Context, pod *corev1.Pod, host Host) 
 	switch {
 	case pod.Labels["k8s-app"] == "calico-node":
 		c.ChangeHost(node, func(host *Host) { host.Calico = true })
-		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "CalicoIsUp")
+		reason := "CalicoIsUp"
+		if pod.Spec.Containers[0].Name == "kube-flannel" {
+			reason = "FlannelIsUp" // in Canal, calico-node leaves the condition alone
+		}
+		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, reason)
 	case pod.Labels["k8s-app"] == flannel:
 		c.ChangeHost(node, func(host *Host) { host.Flannel = true })
 		return c.setCondition(ctx, node, corev1.NodeNetworkUnavailable, corev1.ConditionFalse, "FlannelIsUp")

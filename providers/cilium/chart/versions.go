@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// ProvenMinor and ProvenVersion are what the lab has tested. Shadow endpoints are not a feature of Cilium, so nothing
+	// ProvenMinor is the one that every scenario has tested. Shadow endpoints are not a feature of Cilium, so nothing
 	// promises that they work on another minor.
-	ProvenMinor   = "1.20"
+	ProvenMinor = "1.20"
+	// ProvenVersion is the release of it that is installed by default.
 	ProvenVersion = ProvenMinor + ".5"
 	// OldestMinor is the first that serves the BGP resources as cilium.io/v2.
 	OldestMinor = "1.18"

@@ -2,6 +2,7 @@
 package removal
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"slices"
@@ -93,7 +94,7 @@ func Erase(ctx context.Context, side providers.Side) error {
 	if err := nodeapi.RemoveAnnotations(ctx, side.Cluster, "network."+ciliumapi.Group+"/", "io.cilium.network."); err != nil {
 		return err
 	}
-	return nodeapi.SignNetworkCondition(ctx, side.Cluster, side.Peer.Plugin)
+	return nodeapi.SignNetworkCondition(ctx, side.Cluster, cmp.Or(side.Peer.Router, side.Peer.Plugin))
 }
 
 // awaitNotTerminating waits until a namespace is gone, if it is being deleted.
