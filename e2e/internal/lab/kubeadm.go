@@ -48,6 +48,7 @@ func (l *Lab) buildForKubeadm(ctx context.Context) error {
 			img.symlink("../../bin/kube-proxy", "/usr/local/bin/kube-proxy")
 		}
 		img.built(programs, "/usr/bin", program)
+		img.system("true") // for the loader, which conda-forge's programs need although they link nothing
 		images = append(images, img)
 	}
 	l.imageStore, err = buildImageStore(ctx, l.options.Progress, images)

@@ -132,7 +132,7 @@ func (l *Lab) ownPlugins() []string {
 func (l *Lab) traits() string {
 	var lines []string
 	if l.options.Kubeadm {
-		lines = append(lines, "echo nameserver "+OutsideAddress+" >/run/lab/resolv.conf")
+		lines = append(lines, "echo nameserver "+OutsideAddress+" >/run/lab/resolv.conf", `echo "$address $name" >>/etc/hosts`)
 	}
 	if l.options.Kubespray {
 		// The kernel has no IPVS, but this link is all that Felix goes by.

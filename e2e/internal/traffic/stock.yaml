@@ -45,7 +45,9 @@ spec:
               iptables -t raw -I PREROUTING -d $CACHE_ADDRESS -p udp --dport 53 -j NOTRACK
               iptables -t raw -I OUTPUT -s $CACHE_ADDRESS -p udp --sport 53 -j NOTRACK
       containers:
-        - name: node-cache
+        # The real one takes its address as this flag, which CoreDNS would refuse.
+        - {name: node-cache, image: $WITNESS_IMAGE, command: [sh, -c, sleep 86400, node-cache, -localip, $CACHE_ADDRESS]}
+        - name: coredns
           image: $COREDNS_IMAGE
           command: [coredns, -conf, /etc/coredns/Corefile]
           resources: {requests: {cpu: 50m}}

@@ -4,7 +4,7 @@ clusterDNS: [$DNS_ADDRESS]
 clusterDomain: cluster.local
 cgroupDriver: cgroupfs
 cgroupsPerQOS: false
-enforceNodeAllocatable: []
+enforceNodeAllocatable: [none]
 # Resizing assumes per-pod cgroups, and panics without them.
 featureGates: {InPlacePodVerticalScaling: false}
 # The disk, the memory and the swap are the machine's, and say nothing about this node.

@@ -92,6 +92,6 @@ else
   touch "$dir/booted"
   await /var/lib/kubelet/config.yaml
   supervise kubelet "$programs/kubelet" --bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf \
-    --kubeconfig /etc/kubernetes/kubelet.conf --config /var/lib/kubelet/config.yaml &
+    --kubeconfig /etc/kubernetes/kubelet.conf --config /var/lib/kubelet/config.yaml --node-ip "$addresses" &
 fi
 wait
