@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -17,6 +18,10 @@ import (
 // table holds the copies, and a rule has it asked before the main one.
 const table = 77
 
+// settling is how long a copy outlives its route. When a pool changes, BIRD deletes each route and adds it again about 0.1 ms later.
+// Copying that deletion would stretch the gap to the length of two copies.
+const settling = 200 * time.Millisecond
+
 // routes copies BIRD's routes to other nodes' pods onto tunl0. Only Calico's fork of BIRD puts them there itself.
 type routes struct {
 	pods    *net.IPNet
@@ -24,13 +29,18 @@ type routes struct {
 	current atomic.Pointer[[]netlink.Route]
 }
 
+func (r *routes) known() []netlink.Route {
+	if current := r.current.Load(); current != nil {
+		return *current
+	}
+	return nil
+}
+
 // nodeOf returns the next hop of the narrowest route to the address.
 func (r *routes) nodeOf(address netip.Addr) (netip.Addr, bool) {
-	if current := r.current.Load(); current != nil {
-		for _, route := range *current {
-			if route.Dst.Contains(address.AsSlice()) {
-				return netip.AddrFromSlice(route.Gw.To4())
-			}
+	for _, route := range r.known() {
+		if route.Dst.Contains(address.AsSlice()) {
+			return netip.AddrFromSlice(route.Gw.To4())
 		}
 	}
 	return netip.Addr{}, false
@@ -42,19 +52,31 @@ func (r *routes) follow() error {
 	if err := netlink.RouteSubscribeWithOptions(updates, nil, netlink.RouteSubscribeOptions{ListExisting: true}); err != nil {
 		return err
 	}
-	for update := range updates {
-		if update.Table == table {
-			continue
+	settled := time.NewTimer(settling)
+	for {
+		var err error
+		select {
+		case update, open := <-updates:
+			if !open {
+				return errors.New("the kernel stopped reporting routes")
+			}
+			if update.Table == table {
+				continue
+			}
+			settled.Reset(settling)
+			err = r.copy(r.known())
+		case <-settled.C:
+			err = r.copy(nil)
 		}
 		// Until Felix has brought tunl0 up, it takes no route. Its address then comes as another change.
-		if err := r.copy(); err != nil {
+		if err != nil {
 			log.Print("copy the routes: ", err)
 		}
 	}
-	return errors.New("the kernel stopped reporting routes")
 }
 
-func (r *routes) copy() error {
+// copy puts BIRD's routes onto tunl0, and those of kept for whose destination BIRD has none.
+func (r *routes) copy(kept []netlink.Route) error {
 	wanted, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: unix.RTPROT_BIRD}, netlink.RT_FILTER_PROTOCOL)
 	if err != nil {
 		return err
@@ -64,6 +86,10 @@ func (r *routes) copy() error {
 		return err
 	}
 	wanted = slices.DeleteFunc(wanted, func(route netlink.Route) bool { return route.Gw == nil || !r.pods.Contains(route.Dst.IP) })
+	isWanted := func(old netlink.Route) bool {
+		return slices.ContainsFunc(wanted, func(route netlink.Route) bool { return route.Dst.String() == old.Dst.String() })
+	}
+	wanted = append(wanted, slices.DeleteFunc(slices.Clone(kept), isWanted)...)
 	slices.SortFunc(wanted, func(a, b netlink.Route) int { return slices.Compare(b.Dst.Mask, a.Dst.Mask) })
 	r.current.Store(&wanted)
 	for _, route := range wanted {
@@ -71,7 +97,7 @@ func (r *routes) copy() error {
 			Flags: int(netlink.FLAG_ONLINK)}))
 	}
 	for _, old := range copies {
-		if !slices.ContainsFunc(wanted, func(route netlink.Route) bool { return route.Dst.String() == old.Dst.String() }) {
+		if !isWanted(old) {
 			err = errors.Join(err, netlink.RouteDel(&old))
 		}
 	}
