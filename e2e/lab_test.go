@@ -130,7 +130,8 @@ func (r realLab) look(ctx context.Context) (w labWorld, err error) {
 var calicoOnHost = regexp.MustCompile(`cali|nodeagent|cni-migrate|proto (bird|80)|^(route|address) .*(10\.244\.|fd00:244:)`)
 
 var (
-	translation  = regexp.MustCompile(`\.cilium\.io: |\A(ciliumbgp\w+\.cilium\.io |secrets kube-system/bgp-).*: cni-migrate/`)
+	translation = regexp.MustCompile(`\.cilium\.io: |\A(ciliumbgp\w+\.cilium\.io |secrets kube-system/bgp-).*: cni-migrate/|` +
+		`\Acilium\w*networkpolicies\.cilium\.io .*: cni-migrate/source"`)
 	speakerLabel = regexp.MustCompile(`cni-migrate/bgp`)
 )
 
