@@ -3,11 +3,11 @@
 # this node, and reports "INDEX REASON" for each path that is not as it should be.
 
 # request TO PORT BYTES: the padding makes full-size packets, which a wrong MTU drops.
+# printf writes it, since replacing in a string of that length takes bash seconds on a slow node.
 request() {
-  local status padding
-  printf -v padding '%*s' "$3" ''
+  local status
   exec 3<>"/dev/tcp/$1/$2" || return
-  printf 'GET /hello HTTP/1.0\r\nX-Padding: %s\r\n\r\n' "${padding// /x}" >&3
+  printf 'GET /hello HTTP/1.0\r\nX-Padding: %0*d\r\n\r\n' "$3" 0 >&3
   read -r status <&3 && [[ $status == *' 200 '* ]]
 }
 
