@@ -4,8 +4,10 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"path/filepath"
 	"time"
@@ -29,7 +31,8 @@ type verdict struct {
 // admit serves an admission webhook that allows everything, with the key pair in dir.
 func admit(ctx context.Context, dir string) error {
 	var s server
-	listener := http.Server{Addr: fmt.Sprint(":", wire.WebhookPort), ReadHeaderTimeout: time.Minute}
+	listener := http.Server{Addr: fmt.Sprint(":", wire.WebhookPort), ReadHeaderTimeout: time.Minute, Protocols: new(http.Protocols)}
+	listener.Protocols.SetHTTP1(true)
 	listener.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.requests.Add(1)
 		var asked review
@@ -37,10 +40,8 @@ func admit(ctx context.Context, dir string) error {
 			http.Error(w, "not an AdmissionReview", http.StatusBadRequest)
 			return
 		}
-		// Each call is a new connection, so that each shows whether the API server can reach the pods now.
-		w.Header().Set("Connection", "close")
 		asked.Request, asked.Response = nil, &verdict{UID: asked.Request.UID, Allowed: true}
-		_ = json.NewEncoder(w).Encode(asked) // the API server is the judge
+		_ = answerOnce(w, asked) // the API server is the judge
 	})
 	failed := make(chan error, 1)
 	go func() {
@@ -53,4 +54,27 @@ func admit(ctx context.Context, dir string) error {
 		s.linger()
 		return nil
 	}
+}
+
+// answerOnce ends the connection with the answer, so that each call shows whether the API server can reach the pods now.
+// It lets the client close first. If both close at once, a reset can leave the client's conntrack entry established for
+// five minutes. A later call from that port then goes to the same pod, even if it is gone, with or without a migration.
+func answerOnce(w http.ResponseWriter, answer review) error {
+	body, err := json.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	if secured, ok := conn.(*tls.Conn); ok {
+		// A closing alert would reach a closed socket, and draw a reset too.
+		defer release(secured.NetConn())
+	}
+	_, err = fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	if err == nil {
+		_, err = io.Copy(io.Discard, conn)
+	}
+	return err
 }
