@@ -90,8 +90,7 @@ func (c Cilium) CompareIdentities() workflow.Step { return agents.CompareIdentit
 
 // RestartOnTrial returns the step that tests a release which the lab has not, or none. retry repeats the trial's tests.
 func (c Cilium) RestartOnTrial(retry workflow.Action) workflow.Steps {
-	d, _ := stored.Read(c.side.Own) // a runbook has no details, and is for the default version
-	return workflow.If(d.Version != "" && !chart.IsProven(d.Version), agents.RestartOnTrial(c.side, retry))
+	return chart.RestartOnTrial(c.side, retry)
 }
 
 // Bridge returns the controller that makes Cilium's pods and the peer's known to each other.
