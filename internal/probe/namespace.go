@@ -83,8 +83,13 @@ func (p Prober) Absent(ctx context.Context) (bool, error) {
 	return len(found) == 0, err
 }
 
-// RemoveAll removes the probes and their namespace.
-func (p Prober) RemoveAll(ctx context.Context) error {
+// AwaitAbsent waits until nothing of the probes is left.
+func (p Prober) AwaitAbsent(ctx context.Context) error {
+	return p.Cluster.AwaitGone(ctx, namespaceQuery)
+}
+
+// DeleteAll deletes the probes' namespace, and returns once their pods are gone.
+func (p Prober) DeleteAll(ctx context.Context) error {
 	found, err := p.Cluster.List(ctx, namespaceQuery)
 	if err != nil || len(found) == 0 {
 		return err
@@ -93,8 +98,5 @@ func (p Prober) RemoveAll(ctx context.Context) error {
 		return err
 	}
 	// The namespace controller waits some seconds before it begins, and longer if it then finds pods.
-	if err := rollout.DeletePods(ctx, p.Cluster, p.Cluster.Cache.OurPods(Component)); err != nil {
-		return err
-	}
-	return p.Cluster.AwaitGone(ctx, namespaceQuery)
+	return rollout.DeletePods(ctx, p.Cluster, p.Cluster.Cache.OurPods(Component))
 }

@@ -172,7 +172,7 @@ func (r *Runner) runServices(ctx context.Context, engine *migrate.Engine, _ stat
 
 // wantsSpare is true of the replica that does not run the bridge, once that has caught up with the pods that there were.
 func (r *Runner) wantsSpare(s state.Snapshot) bool {
-	return s.BridgedByRunner() && s.Record.Begun(state.StepStartProbes) && r.metrics.bridging.Load() == nil
+	return s.BridgedByRunner() && s.Record.Finished(state.StepStartProbes) && r.metrics.bridging.Load() == nil
 }
 
 func runSpare(ctx context.Context, engine *migrate.Engine, _ state.Lease) error {

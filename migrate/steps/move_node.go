@@ -68,7 +68,7 @@ func (m NodeMove) Drain() workflow.Step {
 	return workflow.NewStep("drain", summary, m.drainer.Away)
 }
 
-// StartProbeEarly saves time: if the node gives new pods their network already, its probe starts while it drains.
+// StartProbeEarly saves time: if the node gives new pods their network already, its probe starts while it is checked and drained.
 func (m NodeMove) StartProbeEarly(ctx context.Context) error {
 	node := m.helpers.Hosts.Cluster.Cache.Node(m.node.Name)
 	if node != nil && host.Wanted(node, m.helpers.Record.Default) == m.arriving.Plugin {

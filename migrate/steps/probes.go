@@ -58,12 +58,23 @@ func (p *Probes) Prober() probe.Prober { return p.prober }
 // Start starts the anchors of the old network.
 func (p *Probes) Start() workflow.Step {
 	const summary = "Start a few probe pods on the old network, which stay until every node has moved"
-	return workflow.NewStep(state.StepStartProbes, summary, p.start).UndoneBy(removeProbesSummary, p.remove)
+	return workflow.NewStep(state.StepStartProbes, summary, p.start).WithHeadStart(p.startPods).UndoneBy(removeProbesSummary, p.remove)
 }
 
-// Stop removes all probes.
+// Stop removes all probes. Their pods are gone before its own action begins, which waits for their namespace.
 func (p *Probes) Stop() workflow.Step {
-	return workflow.NewStep(state.StepStopProbes, removeProbesSummary, p.remove).CheckedBy(p.prober.Absent)
+	return workflow.NewStep(state.StepStopProbes, removeProbesSummary, p.awaitRemoval).Needing(p.removePods).CheckedBy(p.prober.Absent)
+}
+
+// startPods is start without the exemption from policy, which the anchors need only once they are tried.
+func (p *Probes) startPods(ctx context.Context) error {
+	if err := p.prober.Prepare(ctx); err != nil {
+		return err
+	}
+	if err := p.prober.RemoveStrays(ctx); err != nil {
+		return err
+	}
+	return p.ensureAnchors(ctx, p.record.Plan.From, oldAnchors)
 }
 
 func (p *Probes) start(ctx context.Context) error {
@@ -83,13 +94,25 @@ func (p *Probes) prepare(ctx context.Context) error {
 	return p.prober.RemoveStrays(ctx)
 }
 
-// remove ends the probes' exemption from policy before their namespace goes, so that it never covers another namespace
-// of that name. It does so again after, in case an edit of the policies was translated in between.
 func (p *Probes) remove(ctx context.Context) error {
+	if err := p.removePods(ctx); err != nil {
+		return err
+	}
+	return p.awaitRemoval(ctx)
+}
+
+// removePods ends the probes' exemption from policy before their namespace goes, so that it never covers another namespace
+// of that name.
+func (p *Probes) removePods(ctx context.Context) error {
 	if err := p.policies.AdmitProbes(ctx, false); err != nil {
 		return err
 	}
-	if err := p.prober.RemoveAll(ctx); err != nil {
+	return p.prober.DeleteAll(ctx)
+}
+
+// awaitRemoval ends the exemption again, in case an edit of the policies was translated while the namespace was there.
+func (p *Probes) awaitRemoval(ctx context.Context) error {
+	if err := p.prober.AwaitAbsent(ctx); err != nil {
 		return err
 	}
 	return p.policies.AdmitProbes(ctx, false)

@@ -27,7 +27,9 @@ const removeHelpersSummary = "Remove the node helpers and their iptables rules"
 func (h Helpers) Start() workflow.Step {
 	const summary = "Start a helper on every node, which sets its CNI config and keeps traffic between the networks under policy"
 	start := func(ctx context.Context) error { return h.SetDefault(ctx, h.Record.Default) }
+	apply := func(ctx context.Context) error { return h.Hosts.ApplyHelpers(ctx, h.Record.Default) }
 	return workflow.NewStep("start-helpers", summary, start).
+		WithHeadStart(apply).
 		CheckedBy(h.Hosts.HelpersPresent).
 		UndoneBy(removeHelpersSummary, h.Hosts.RemoveHelpers)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -30,7 +31,7 @@ const (
 func Trial(nodes walk.Tracker, helpers Helpers, probes *Probes, moving Pods) (step workflow.Step, retry workflow.Action) {
 	const summary = "Test both networks, and the traffic between them, before any workload depends on the new one"
 	t := trial{nodes, helpers, probes, moving}
-	return workflow.NewStep(state.StepTrial, summary, t.judge).Needing(t.endLeftovers, probes.start, t.startAnchors), t.judge
+	return workflow.NewStep(state.StepTrial, summary, t.run).Needing(t.endLeftovers, probes.start), t.judge
 }
 
 type trial struct {
@@ -53,21 +54,30 @@ func (t trial) endLeftovers(ctx context.Context) error {
 	return nil
 }
 
-func (t trial) startAnchors(ctx context.Context) error {
+// run starts the anchors, one node at a time. The tests need no node to stay switched, so they run while the last is put back.
+func (t trial) run(ctx context.Context) error {
 	ready := slices.DeleteFunc(t.nodes.Cluster.Cache.Nodes(), func(node *corev1.Node) bool { return !pods.NodeReady(node) })
-	for _, node := range spread(ready, fewestOnTrial, mostOnTrial) {
-		if anyRunsOn(t.probes.prober.Anchors(t.nodes.Record.Plan.To), node) {
-			continue
+	lacking := slices.DeleteFunc(spread(ready, fewestOnTrial, mostOnTrial), func(node *corev1.Node) bool {
+		return anyRunsOn(t.probes.prober.Anchors(t.nodes.Record.Plan.To), node)
+	})
+	verdict := sync.OnceValue(func() error { return t.judge(ctx) })
+	var judging sync.WaitGroup
+	defer judging.Wait()
+	for i, node := range lacking {
+		started := func() {
+			if i == len(lacking)-1 {
+				judging.Go(func() { _ = verdict() }) // its result is returned below
+			}
 		}
-		if err := t.startAnchor(ctx, t.nodes.Track(node)); host.IgnoreNodeGone(err) != nil {
+		if err := t.startAnchor(ctx, t.nodes.Track(node), started); host.IgnoreNodeGone(err) != nil {
 			return fmt.Errorf("node %s: %w", node.Name, err)
 		}
 	}
-	return nil
+	return verdict()
 }
 
-// startAnchor switches a cordoned node for just as long as it takes to start one probe.
-func (t trial) startAnchor(ctx context.Context, node *walk.Node) error {
+// startAnchor switches a cordoned node for just as long as it takes to start one probe. It calls started once that runs.
+func (t trial) startAnchor(ctx context.Context, node *walk.Node, started func()) error {
 	if err := node.Become(ctx, walk.OnTrial); err != nil {
 		return err
 	}
@@ -81,6 +91,9 @@ func (t trial) startAnchor(ctx context.Context, node *walk.Node) error {
 	}
 	if ctx.Err() != nil {
 		return err
+	}
+	if err == nil {
+		started()
 	}
 	return cmp.Or(err, t.end(ctx, node))
 }

@@ -44,12 +44,15 @@ type Runner struct {
 	First []Action
 
 	machine *fsm.FSM
+	// headStarts holds the outcome of each, by the name of its step.
+	headStarts map[string]error
 }
 
 // Run returns nil if the run has reached its goal, has paused because the user asked for that, or is left to another process.
 // Otherwise it records why the run has stopped, and returns that with the command to run next.
 func (r *Runner) Run(ctx context.Context) error {
 	r.machine = newMachine(r.Record.Phase, fsm.Callbacks{"before_event": r.storePhase, "enter_state": r.runPhase}, r.Record.Goal)
+	r.headStarts = map[string]error{}
 	err := r.advance(ctx)
 	if err == nil {
 		return nil
@@ -152,10 +155,14 @@ func (r *Runner) runStep(ctx context.Context, step Step) error {
 		return err
 	}
 	ctx = Announce(ctx, step.Name, step.Summary)
+	if err := r.headStarts[step.Name]; err != nil {
+		return err
+	}
+	step = r.withHeadStarts(step)
 	if err := r.storeProgress(ctx, state.Started); err != nil {
 		return err
 	}
-	if err := r.outlastOutages(ctx, step); err != nil {
+	if err := r.outlastOutages(ctx, step.Do); err != nil {
 		return err
 	}
 	return r.storeProgress(ctx, state.Done)
@@ -168,9 +175,9 @@ func (r *Runner) storeProgress(ctx context.Context, progress state.Progress) err
 
 // outlastOutages starts a step again if it failed while the API server was away. Our own requests wait for the server,
 // but Helm's have deadlines.
-func (r *Runner) outlastOutages(ctx context.Context, step Step) error {
+func (r *Runner) outlastOutages(ctx context.Context, do Action) error {
 	for {
-		err := step.Do(ctx)
+		err := do(ctx)
 		_, needsUser := errors.AsType[ActionNeeded](err)
 		if err == nil || needsUser || errors.Is(err, ErrPaused) || !r.Server.ServerAway() {
 			return err

@@ -32,6 +32,10 @@ type Step struct {
 	undo Steps
 	// everyCommand is true of a step that each command runs again, although it is done.
 	everyCommand bool
+	// headStart is the part of the step's work that may be done before its turn, or nil.
+	headStart Action
+	// beside holds the later steps whose head starts run during this step.
+	beside Steps
 }
 
 // NewStep returns a step that runs once, and leaves nothing to undo.

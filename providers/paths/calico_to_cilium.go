@@ -19,11 +19,11 @@ func calicoToCilium() Path {
 		return k.with(workflow.Procedure{
 			Prepare: workflow.List(
 				k.KubeProxy.Widen(),
-				calico.PinAddress(),
+				calico.PinAddress().Beside(cilium.Install(), k.Helpers.Start()),
 				calico.AddPlaceholderPool(),
 				calico.ClearTunnelMarks(),
 				cilium.OwnCNIDirs(),
-				cilium.Install(),
+				cilium.Install().Beside(k.Probes.Start()),
 				k.Policies.Guard(),
 				k.Policies.Carry(),
 				workflow.If(p.BGP, k.BGP.Share()),
@@ -37,7 +37,7 @@ func calicoToCilium() Path {
 			),
 			Move: workflow.List(
 				k.moveNodes(),
-				k.Probes.Stop(),
+				k.Probes.Stop().Beside(calico.ReleaseAddresses()),
 				calico.ReleaseAddresses(),
 			),
 			Cleanup: workflow.List(

@@ -26,10 +26,10 @@ func (p perNode) steps(node *walk.Node, back bool) workflow.Steps {
 	return workflow.List(
 		p.checkpoints.Step(node, back),
 		source.BeforeCordon, target.BeforeCordon,
-		move.Cordon(),
+		workflow.If(!withBGP, move.Cordon().Needing(move.StartProbeEarly)),
+		workflow.If(withBGP, move.Cordon()),
 		source.BeforeDrain, target.BeforeDrain,
-		workflow.If(!withBGP, move.Drain().Needing(move.StartProbeEarly)),
-		workflow.If(withBGP, move.Drain()),
+		move.Drain(),
 		source.BeforeRelabel, target.BeforeRelabel,
 		workflow.If(!withBGP, move.Relabel()),
 		workflow.If(withBGP, move.Relabel(bgp.Taint()), move.Clear(), p.sessions.HandOver(node, back)),

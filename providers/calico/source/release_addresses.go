@@ -25,7 +25,10 @@ var releaseAddressesScript string
 
 // ReleaseAddresses returns the step that gives leaked addresses back to Calico's pool once all pods have moved.
 // The new plugin tears old pods down, so Calico never hears of it, and a rollback could find the pool empty.
-func (c Calico) ReleaseAddresses() workflow.Step { return releaseLeaks("release-addresses", c.side) }
+func (c Calico) ReleaseAddresses() workflow.Step {
+	step := releaseLeaks("release-addresses", c.side)
+	return step.WithHeadStart(step.Do)
+}
 
 // FreeAddresses returns the same step for a rollback, which runs it before any pod moves back.
 func (c Calico) FreeAddresses() workflow.Step { return releaseLeaks("free-addresses", c.side) }

@@ -37,16 +37,16 @@ func (c Cilium) Install() workflow.Step {
 		},
 	).CheckedBy(func(ctx context.Context) (bool, error) {
 		return isInstalled(ctx, c.side)
+	}).WithHeadStart(func(ctx context.Context) error {
+		_, err := ensureRelease(ctx, c.side)
+		return err
 	})
 }
 
 // install creates the release, or restores the objects and values that an existing one has lost. The agents start last,
 // after the operator has defined CiliumNodeConfig.
 func install(ctx context.Context, side providers.Side) error {
-	live, err := chart.Release(side).Live(ctx)
-	if errors.Is(err, helm.ErrNoRelease) {
-		live, err = installOperator(ctx, side)
-	}
+	live, err := ensureRelease(ctx, side)
 	if err != nil {
 		return err
 	}
@@ -80,6 +80,15 @@ func install(ctx context.Context, side providers.Side) error {
 		return err
 	}
 	return awaitAgents(ctx, side.Cluster)
+}
+
+// ensureRelease starts no agent, so it need not wait until the old plugin is ready for one.
+func ensureRelease(ctx context.Context, side providers.Side) (helm.Live, error) {
+	live, err := chart.Release(side).Live(ctx)
+	if errors.Is(err, helm.ErrNoRelease) {
+		return installOperator(ctx, side)
+	}
+	return live, err
 }
 
 // installOperator readies the nodes, and installs the release with a selector that no node matches yet.
