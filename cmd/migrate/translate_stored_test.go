@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,6 +40,25 @@ func TestLabelsAreReadAsCalicoStoresThem(t *testing.T) {
 	} {
 		if got := verdicts(t, guard+object, "default/app=a 198.51.100.7 443"); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", object, got, want)
+		}
+	}
+}
+
+func TestARuleTakesAllItsNetworkSetsAndNamesTheFirstFew(t *testing.T) {
+	input := cluster + egress(`{action: Deny, destination: {selector: "has(feed)"}}, {action: Allow}`)
+	for i, note := range []string{
+		"it matches NetworkSet default/s0, and is translated to its current addresses",
+		"it matches NetworkSet default/s0, NetworkSet default/s1, and is translated to their current addresses",
+		"default/s2, and is translated",
+		"default/s2 and 1 more, and is translated",
+	} {
+		address := fmt.Sprint("198.51.100.", 2*i)
+		input += storedObject("NetworkSet", fmt.Sprintf("name: s%d, labels: {feed: bad}", i), "nets: ["+address+"/32]")
+		expectTranslation(t, input, 0, note)
+		for to, want := range map[string]string{"198.51.100.0": "deny deny", address: "deny deny", "198.51.100.1": "allow allow"} {
+			if got := verdicts(t, input, "default/app=a "+to+" 443"); got != want {
+				t.Errorf("with %d sets, to %s: got %q, want %q", i+1, to, got, want)
+			}
 		}
 	}
 }

@@ -48,8 +48,12 @@ func (a Addresses) edit(change func(*netipx.IPSetBuilder)) Addresses {
 }
 
 // Or returns the union.
-func (a Addresses) Or(b Addresses) Addresses {
-	return a.edit(func(s *netipx.IPSetBuilder) { s.AddSet(&b.set) })
+func (a Addresses) Or(others ...Addresses) Addresses {
+	return a.edit(func(s *netipx.IPSetBuilder) {
+		for _, other := range others {
+			s.AddSet(&other.set)
+		}
+	})
 }
 
 // And returns the intersection.

@@ -13,6 +13,7 @@ import (
 
 	"example.com/cni-migrate/internal/inventory"
 	"example.com/cni-migrate/internal/policy"
+	"example.com/cni-migrate/internal/text"
 	"example.com/cni-migrate/providers/calico/internal/selector"
 )
 
@@ -70,13 +71,20 @@ func (s side) matching(e selector.Expr) (policy.Pods, policy.Addresses, error) {
 			}
 		}
 	}
+	var names []string
+	var matched []policy.Addresses
 	for _, set := range s.addressSets.matching(e) {
-		if addresses = addresses.Or(set.addresses); !s.own {
-			s.rule.Note(policy.Snapshot, "it matches %s %s, and is translated to its current addresses", set.kind, set.name)
-		}
+		names, matched = append(names, set.kind+" "+set.name), append(matched, set.addresses)
+	}
+	switch {
+	case s.own:
+	case len(names) == 1:
+		s.rule.Note(policy.Snapshot, "it matches %s, and is translated to its current addresses", names[0])
+	case len(names) > 1:
+		s.rule.Note(policy.Snapshot, "it matches %s, and is translated to their current addresses", text.Some(names))
 	}
 	pods, err := s.pods(e, s.rule)
-	return pods, addresses, err
+	return pods, addresses.Or(matched...), err
 }
 
 // peers returns everything that a source or destination matches. nets is the addresses that its nets, notNets and ipVersion
