@@ -3,7 +3,6 @@ package podmove
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -19,8 +18,13 @@ import (
 // controllerLag is how long a controller gets to create a replacement before it is asked whether it still wants one.
 const controllerLag = 3 * time.Second
 
-// rereadAfter is how long the reason to wait for a controller stands while none of its pods changes. The clock alone may end it.
-const rereadAfter = 400 * time.Millisecond
+// How long the reason to wait for a controller stands while none of its pods changes.
+const (
+	// rereadSoon is for a reason that the clock alone may end.
+	rereadSoon = 400 * time.Millisecond
+	// rereadLate is for a replacement that is known, and has yet to become Ready.
+	rereadLate = 10 * time.Second
+)
 
 // recoveries holds the controllers that a drain still waits for, by UID.
 type recoveries map[types.UID]*recovery
@@ -114,19 +118,19 @@ func (d *Drainer) AwaitReplacements(ctx context.Context) error {
 	for controller, r := range d.recoveries {
 		if d.Waivers.Cover(UnreadyReplacements, r.workload) {
 			delete(d.recoveries, controller)
-		} else if !r.daemonSet {
-			topics = append(topics, cache.About(controller))
+		} else {
+			topics = append(topics, d.topicOf(controller))
 		}
 	}
+	readings := map[types.UID]reading{}
 	inGracePeriod := func() bool {
 		for controller := range d.recoveries {
-			if slices.ContainsFunc(d.Cluster.Cache.PodsOf(controller), d.inGracePeriod) {
+			if d.Cluster.Now().Before(readings[controller].graceEnds) {
 				return true
 			}
 		}
 		return false
 	}
-	readings := map[types.UID]reading{}
 	condition := func() ([]wait.Blocker, error) { return d.unreadyReplacements(ctx, readings) }
 	return d.Cluster.Cache.Until(wait.Excusing(ctx, inGracePeriod), condition, topics...)
 }
@@ -134,31 +138,33 @@ func (d *Drainer) AwaitReplacements(ctx context.Context) error {
 // reading is why a controller had not recovered at some moment.
 type reading struct {
 	blocker wait.Blocker
-	at      time.Time
+	// graceEnds is when the last grace period ends of its pods that must move, by the API server's clock.
+	graceEnds time.Time
+	// It stands until then, unless the node or the controller's pods change.
+	until   time.Time
+	node    *corev1.Node
 	changes int
 }
 
 // unreadyReplacements returns a blocker for each workload that has not recovered, and stops following the others.
 // It rereads only those that have changed, since a change to one wakes every node that waits for it.
 func (d *Drainer) unreadyReplacements(ctx context.Context, readings map[types.UID]reading) ([]wait.Blocker, error) {
-	var blockers []wait.Blocker
-	for controller, r := range d.recoveries {
-		changes := d.Cluster.Cache.Changes(cache.OnNode(d.Node), cache.About(controller))
-		if last := readings[controller]; last.changes == changes && time.Since(last.at) < rereadAfter {
-			blockers = append(blockers, last.blocker)
-			continue
+	blockers, node := make([]wait.Blocker, 0, len(d.recoveries)), d.Cluster.Cache.Node(d.Node)
+	for controller := range d.recoveries {
+		changes, last := d.Cluster.Cache.Changes(d.topicOf(controller)), readings[controller]
+		if last.changes != changes || last.node != node || time.Now().After(last.until) {
+			var err error
+			if last, err = d.read(ctx, controller); err != nil {
+				return nil, err
+			}
+			last.node, last.changes = node, changes
+			readings[controller] = last
 		}
-		reason, err := d.replacementState(ctx, controller)
-		if err != nil {
-			return nil, err
-		}
-		if reason == "" {
+		if last.blocker.Reason == "" {
 			delete(d.recoveries, controller)
-			continue
+		} else {
+			blockers = append(blockers, last.blocker)
 		}
-		blocker := wait.Blocker{Object: "the replacement of " + r.workload, Reason: reason,
-			Remedy: fmt.Sprintf("fix it, or go on with --waive %s[=OBJECT]", UnreadyReplacements)}
-		blockers, readings[controller] = append(blockers, blocker), reading{blocker, time.Now(), changes}
 	}
 	slices.SortFunc(blockers, func(a, b wait.Blocker) int {
 		return cmp.Or(cmp.Compare(a.Object, b.Object), cmp.Compare(a.Reason, b.Reason))
@@ -167,21 +173,43 @@ func (d *Drainer) unreadyReplacements(ctx context.Context, readings map[types.UI
 	return slices.Compact(blockers), nil
 }
 
-// replacementState returns why the controller has not recovered, or "" if it has.
-func (d *Drainer) replacementState(ctx context.Context, controller types.UID) (string, error) {
-	owned := d.Cluster.Cache.PodsOf(controller)
+// topicOf returns the part of the cache in which the controller's replacements appear.
+func (d *Drainer) topicOf(controller types.UID) cache.Topic {
+	if d.recoveries[controller].daemonSet {
+		return cache.OnNode(d.Node)
+	}
+	return cache.About(controller)
+}
+
+// read returns why the controller has not recovered. If it has, the blocker has no reason.
+func (d *Drainer) read(ctx context.Context, controller types.UID) (reading, error) {
+	r, owned := d.recoveries[controller], d.Cluster.Cache.PodsOf(controller)
+	found := reading{until: time.Now().Add(rereadSoon), blocker: wait.Blocker{
+		Object: "the replacement of " + r.workload, Remedy: "fix it, or go on with --waive " + UnreadyReplacements + "[=OBJECT]",
+	}}
+	for _, pod := range owned {
+		if d.inGracePeriod(pod) && pod.DeletionTimestamp.After(found.graceEnds) {
+			found.graceEnds = pod.DeletionTimestamp.Time
+		}
+	}
 	now := d.Ledger.readiness(owned)
-	replacement, recovered := d.recoveries[controller].awaited(d.Node, owned, now, d.cannotStart)
+	replacement, recovered := r.awaited(d.Node, owned, now, d.cannotStart)
 	switch {
 	case replacement != nil:
-		return cmp.Or(pods.Obstacle(replacement), reasonNotReady), nil
+		found.blocker.Reason = cmp.Or(pods.Obstacle(replacement), reasonNotReady)
+		if r.allSeen {
+			found.until = time.Now().Add(rereadLate)
+		}
 	case !recovered:
-		return reasonNotReady, nil
+		found.blocker.Reason = reasonNotReady
+	default:
+		missing, err := d.lacksReplacement(ctx, controller, now)
+		if missing {
+			found.blocker.Reason = reasonNotCreated
+		}
+		return found, err
 	}
-	if missing, err := d.lacksReplacement(ctx, controller, now); err != nil || !missing {
-		return "", err
-	}
-	return reasonNotCreated, nil
+	return found, nil
 }
 
 // cannotStart reports whether waiting for a replacement is of no use: it needs this node, which is gone or which someone
