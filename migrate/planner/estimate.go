@@ -17,14 +17,26 @@ import (
 	"example.com/cni-migrate/migrate/walk"
 )
 
-// What an estimate assumes. All but the first are round figures from the lab.
+// What an estimate assumes where the cluster's pods do not show it.
 const (
-	usualRestart = 30 * time.Second
-	// nodeWork is a node's checks and verification, which its pods' restarts overlap in part.
-	nodeWork = 15 * time.Second
-	// preparing is what every run takes besides its walk, and batchWork what the plugins' agents add for each batch of nodes.
-	preparing = 90 * time.Second
-	batchWork = 30 * time.Second
+	usualRestart    = 30 * time.Second
+	usualAgentStart = 15 * time.Second
+	// slowestTask bounds the time for one of our own pods, which has no image to pull and little to do.
+	slowestTask = 5 * time.Second
+)
+
+// How many pods a run starts one after the other. The figures are from the lab.
+const (
+	tasksToPrepare = 10
+	tasksPerNode   = 3
+	// agentsPerBatch are the old plugin's restart and the new one's start.
+	agentsPerBatch = 2
+)
+
+// What the API server's writes take for each pod. The figures are from the simulated cluster.
+const (
+	bridgingTime = 3 * time.Millisecond
+	handoverTime = 13 * time.Millisecond
 )
 
 // Estimate is how long start would take.
@@ -65,53 +77,76 @@ func forecast(in check.Input, pace Pace) ([]string, *Estimate) {
 	if len(walked.Order) == 0 {
 		return nil, nil
 	}
-	restart := restartTime(inv.Pods)
+	// A node waits for its slowest pod.
+	restart := startTime(inv.Pods, pods.Networked, 90, usualRestart)
+	agentStart := startTime(inv.Pods, isAgent, 50, usualAgentStart)
+	task := min(agentStart, slowestTask)
 	batch := rollout.BatchSize(len(inv.Nodes))
 	batches := time.Duration((len(inv.Nodes) + batch - 1) / batch)
+	preparing := tasksToPrepare*task + batches*agentsPerBatch*agentStart + time.Duration(len(in.Leaving()))*bridgingTime
+
 	waves := time.Duration(walk.Waves(len(walked.Order)-1, rules.Window))
-	undrained, watch := keptRunning(in, walked.Order)
-	restarts := time.Duration(float64(walked.Rounds) * (1 - undrained) * float64(restart)).Round(time.Second)
-	total := preparing + batches*batchWork + restarts + waves*(nodeWork+watch) + (waves-1)*p.Soak
+	kept := keptRunning(in, walked.Order)
+	restarts := time.Duration(float64(walked.Rounds) * (1 - kept.undrained) * float64(restart)).Round(time.Second)
+	walking := max(restarts+waves*(tasksPerNode*task+kept.watch), time.Duration(kept.pods)*handoverTime)
+	total := preparing + walking + (waves-1)*p.Soak
 	return walked.Order, &Estimate{
 		Seconds: int(total.Seconds()), RestartSeconds: int(restart.Seconds()), MaxUnavailable: rules.Window, Budget: walked.Budget,
 	}
 }
 
-// keptRunning returns the share of the nodes whose pods are all moved in place, and for how long the readiness of such
-// pods is watched on an average node.
-func keptRunning(in check.Input, nodes []string) (undrained float64, watch time.Duration) {
-	wayOf, drained, watched := in.Ways(), sets.New[string](), map[string]time.Duration{}
+// keptPods describes the pods that some nodes move in place.
+type keptPods struct {
+	pods int
+	// undrained is the share of the nodes that have no other pods.
+	undrained float64
+	// watch is for how long their readiness is watched on an average node.
+	watch time.Duration
+}
+
+func keptRunning(in check.Input, nodes []string) (kept keptPods) {
+	wayOf, drained, watched, counts := in.Ways(), sets.New[string](), map[string]time.Duration{}, map[string]int{}
 	for _, pod := range in.Leaving() {
 		if node := pod.Spec.NodeName; wayOf(pod).InPlace {
 			watched[node] = max(watched[node], podmove.TimeToTurnUnready(pod))
+			counts[node]++
 		} else {
 			drained.Insert(node)
 		}
 	}
 	for _, node := range nodes {
-		longest, keeps := watched[node]
-		if watch += longest; keeps && !drained.Has(node) {
-			undrained++
+		kept.pods += counts[node]
+		kept.watch += watched[node]
+		if counts[node] > 0 && !drained.Has(node) {
+			kept.undrained++
 		}
 	}
-	return undrained / float64(len(nodes)), watch / time.Duration(len(nodes))
+	kept.undrained /= float64(len(nodes))
+	kept.watch /= time.Duration(len(nodes))
+	return kept
 }
 
-// restartTime is the time within which nine in ten of today's pods became Ready, since a node waits for its slowest.
+// isAgent is true of pods that start as a network plugin's do, such as the old plugin's own and kube-proxy's.
+func isAgent(pod *corev1.Pod) bool { return pod.Spec.HostNetwork && pods.OwnedBy(pod, "DaemonSet") }
+
+// startTime is the time within which that percentage of the chosen pods became Ready, or usual if none shows it.
 // A pod that has been unready since tells nothing.
-func restartTime(all []*corev1.Pod) time.Duration {
+func startTime(all []*corev1.Pod, chosen func(*corev1.Pod) bool, percentage int, usual time.Duration) time.Duration {
 	var times []time.Duration
 	for _, pod := range all {
+		if pod.CreationTimestamp.IsZero() || !chosen(pod) {
+			continue
+		}
 		for _, c := range pod.Status.Conditions {
 			took := c.LastTransitionTime.Sub(pod.CreationTimestamp.Time)
-			if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && pods.Networked(pod) && took >= 0 && took < 10*time.Minute && !pod.CreationTimestamp.IsZero() {
+			if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && took >= 0 && took < 10*time.Minute {
 				times = append(times, took)
 			}
 		}
 	}
 	if len(times) == 0 {
-		return usualRestart
+		return usual
 	}
 	slices.Sort(times)
-	return max(time.Second, times[len(times)*9/10])
+	return max(time.Second, times[len(times)*percentage/100])
 }
