@@ -35,8 +35,8 @@ const (
 
 // What the API server's writes take for each pod. The figures are from the simulated cluster.
 const (
-	bridgingTime = 3 * time.Millisecond
-	handoverTime = 13 * time.Millisecond
+	bridgingTime = 4 * time.Millisecond
+	handoverTime = 33 * time.Millisecond
 )
 
 // Estimate is how long start would take.
