@@ -36,7 +36,7 @@ const (
 // What the API server's writes take for each pod. The figures are from the simulated cluster.
 const (
 	bridgingTime = 4 * time.Millisecond
-	handoverTime = 33 * time.Millisecond
+	handoverTime = 29 * time.Millisecond
 )
 
 // Estimate is how long start would take.
