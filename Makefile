@@ -42,7 +42,7 @@ e2e: ## Run every scenario, simulated and real (needs root)
 vm: ## Migrate a cluster with a node on the distribution's kernel, under emulation (needs root)
 	$(call lab,^TestStockKernel$$,./e2e,false)
 
-bench: ## Measure speed and memory, simulated and real (needs root, and two hours)
+bench: ## Measure speed and memory, simulated and real (needs root, and over two hours)
 	go test ./e2e/internal/fleet -run='^$$' -bench=. -benchtime=1x
 	$(LAB) -run='^$$' -bench='Simulated|Translate|PlanOneNamespace' -benchtime=1x ./e2e
 	$(LAB) -run='^$$' -bench=Lab -benchtime=1x ./e2e
