@@ -104,6 +104,10 @@ func TestLabMovesInPlaceWithDualStack(t *testing.T) {
 
 func TestLabMovesInPlaceOnABGPMesh(t *testing.T) {
 	r, _, _ := moveInPlace(t, lab.Options{Mode: lab.BGP})
+	for _, node := range r.Nodes() {
+		direct := r.on(node, "ip", "route", "show", "root", "10.244.0.0/16", "dev", "eth0")
+		same(t, "the routes of "+node+" to the other nodes' old pods:\n"+direct, len(r.Nodes())-1, strings.Count(direct, " via "))
+	}
 	r.expectNoLossAtAll("start and cleanup")
 }
 

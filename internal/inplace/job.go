@@ -23,9 +23,9 @@ const (
 	Try Action = "try"
 	// KeepRoutes has the node keep today's routes to old addresses until Steer, whatever routes the new plugin adds.
 	KeepRoutes Action = "keep-routes"
-	// Steer has the node reach old addresses through the new plugin, so that the old one can go.
+	// Steer has the node reach old addresses without the old plugin's tunnel and routes, so that those can go.
 	Steer Action = "steer"
-	// Settle removes what Steer added, once the old plugin has gone.
+	// Settle removes what Steer added and no pod needs, once the old plugin has gone.
 	Settle Action = "settle"
 	// Erase removes all that the agent has left on the node, at the end of a rollback.
 	Erase Action = "erase"

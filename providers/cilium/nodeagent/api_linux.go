@@ -96,6 +96,27 @@ func (a api) awaitNodesOf(ctx context.Context, addresses []netip.Addr) error {
 	return nil
 }
 
+// podsIn returns the addresses within the CIDRs that pods of any node have.
+func (a api) podsIn(ctx context.Context, cidrs []netip.Prefix) (addresses []netip.Addr, err error) {
+	for _, cidr := range cidrs {
+		entries, err := get[[]models.IPListEntry](ctx, a, "/ip?cidr="+url.QueryEscape(cidr.String()))
+		if err := ignore(err, errNotFound); err != nil {
+			return nil, fmt.Errorf("ask Cilium's agent for the pods in %s: %w", cidr, err)
+		}
+		for _, entry := range entries {
+			if entry.Cidr == nil || entry.Metadata == nil || entry.Metadata.Name == "" {
+				continue
+			}
+			found, err := netip.ParsePrefix(*entry.Cidr)
+			if err != nil {
+				return nil, err
+			}
+			addresses = append(addresses, found.Addr())
+		}
+	}
+	return addresses, nil
+}
+
 func endpointPath(sandbox string) string {
 	return "/endpoint/cni-attachment-id:" + sandbox + ":" + podLink
 }

@@ -45,8 +45,10 @@ type carriage struct {
 
 func (c carrier) owns(end netip.AddrPort) bool { return slices.Contains(c.addresses, end.Addr()) }
 
-func (c carrier) isPod(end netip.AddrPort) bool {
-	return slices.ContainsFunc(c.podCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(end.Addr()) })
+func (c carrier) isPod(end netip.AddrPort) bool { return contains(c.podCIDRs, end.Addr()) }
+
+func contains(cidrs []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 }
 
 func (c carrier) concerns(flow netfilter.Flow) bool {

@@ -16,18 +16,10 @@ const keptTable = steeringTable + 1
 // keepRoutes copies the routes to old addresses into a table of ours. Cilium's agent adds its route to another node's
 // address before its programs know where that is, and they would drop the packets in between.
 func (a *agent) keepRoutes() error {
+	if err := a.copyRoutes(unix.RT_TABLE_MAIN, keptTable, func(netlink.Route) bool { return true }); err != nil {
+		return err
+	}
 	for _, cidr := range a.job.Old {
-		routes, err := routesWithin(cidr, unix.RT_TABLE_MAIN)
-		if err != nil {
-			return err
-		}
-		for _, route := range routes {
-			route.Table, route.Flags = keptTable, route.Flags&unix.RTNH_F_ONLINK
-			// A pod's link may go at any moment.
-			if err := ignore(netlink.RouteReplace(&route), unix.ENODEV, unix.ENETDOWN); err != nil {
-				return fmt.Errorf("keep the route to %s: %w", route.Dst, err)
-			}
-		}
 		if err := ignore(netlink.RuleAdd(ruleFor(cidr, keptTable)), unix.EEXIST); err != nil {
 			return fmt.Errorf("keep the routes to %s: %w", cidr, err)
 		}
@@ -35,11 +27,33 @@ func (a *agent) keepRoutes() error {
 	return nil
 }
 
-func (a *agent) dropKeptRoutes() (err error) {
+// copyRoutes copies the wanted routes to old addresses. The copies lack the old plugin's protocol, by which its routes are removed.
+func (a *agent) copyRoutes(from, to int, wanted func(netlink.Route) bool) error {
 	for _, cidr := range a.job.Old {
-		routes, listErr := routesWithin(cidr, keptTable)
-		err = errors.Join(err, listErr, ignore(netlink.RuleDel(ruleFor(cidr, keptTable)), unix.ENOENT))
+		routes, err := routesWithin(cidr, from)
+		if err != nil {
+			return err
+		}
 		for _, route := range routes {
+			if !wanted(route) {
+				continue
+			}
+			route.Table, route.Protocol, route.Flags = to, unix.RTPROT_BOOT, route.Flags&unix.RTNH_F_ONLINK
+			// A pod's link may go at any moment.
+			if err := ignore(netlink.RouteReplace(&route), unix.ENODEV, unix.ENETDOWN); err != nil {
+				return fmt.Errorf("keep the route to %s: %w", route.Dst, err)
+			}
+		}
+	}
+	return nil
+}
+
+// dropTable removes one of our tables, and the rules that lead to it.
+func (a *agent) dropTable(table int) (err error) {
+	for _, cidr := range a.job.Old {
+		routes, listErr := routesWithin(cidr, table)
+		err = errors.Join(err, listErr, ignore(netlink.RuleDel(ruleFor(cidr, table)), unix.ENOENT))
+		for _, route := range append(routes, netlink.Route{Table: table, Dst: netipx.PrefixIPNet(cidr), Scope: netlink.SCOPE_NOWHERE}) {
 			route.Flags = 0
 			err = errors.Join(err, ignore(netlink.RouteDel(&route), unix.ESRCH))
 		}
@@ -61,9 +75,14 @@ func routesWithin(cidr netip.Prefix, table int) (within []netlink.Route, err err
 		if route.Dst == nil {
 			continue
 		}
-		if to, _ := netipx.FromStdIPNet(route.Dst); to.Bits() > cidr.Bits() && cidr.Contains(to.Addr()) {
+		if to := destination(route); to.Bits() > cidr.Bits() && cidr.Contains(to.Addr()) {
 			within = append(within, route)
 		}
 	}
 	return within, err
+}
+
+func destination(route netlink.Route) netip.Prefix {
+	to, _ := netipx.FromStdIPNet(route.Dst)
+	return to
 }

@@ -36,7 +36,7 @@ func TestKeptRoutesOverruleCiliumsUntilTheyAreDropped(t *testing.T) {
 			a := &agent{job: inplace.Job{Old: []netip.Prefix{netip.MustParsePrefix(family.pool)}}}
 			netnstest.Must(t, a.keepRoutes(), a.keepRoutes(), netlink.RouteAdd(&netlink.Route{Dst: single(tunnel), LinkIndex: cilium.Attrs().Index}))
 			expectWay("while they are kept", calico)
-			netnstest.Must(t, a.dropKeptRoutes(), a.dropKeptRoutes())
+			netnstest.Must(t, a.dropTable(keptTable), a.dropTable(keptTable))
 			expectWay("afterwards", cilium)
 			if left, err := routesWithin(a.job.Old[0], keptTable); err != nil || len(left) > 0 {
 				t.Errorf("%v are left (%v)", left, err)

@@ -77,7 +77,7 @@ func (a *agent) run(ctx context.Context, report *inplace.Report) (err error) {
 	case inplace.Steer:
 		return a.steer(ctx)
 	case inplace.Settle:
-		report.Kept, err = a.settle()
+		report.Kept, err = a.settle(ctx)
 		return err
 	case inplace.Erase:
 		return a.erase()

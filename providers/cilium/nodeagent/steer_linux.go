@@ -25,8 +25,8 @@ const (
 	forever       = math.MaxUint32
 )
 
-// steer has the node reach all old addresses through Cilium, with its open connections. The node's own old addresses
-// go onto the loopback link too, to outlive the old plugin's tunnel.
+// steer has the node reach old addresses through Cilium instead of the old plugin's tunnel, with its open connections.
+// The node's own old addresses go onto the loopback link too, to outlive that tunnel.
 func (a *agent) steer(ctx context.Context) error {
 	host, err := netlink.LinkByName(agents.HostLink)
 	if err != nil {
@@ -49,20 +49,30 @@ func (a *agent) steer(ctx context.Context) error {
 			return fmt.Errorf("keep the address %s: %w", address, err)
 		}
 	}
+	if err := a.spareDirectRoutes(host); err != nil {
+		return err
+	}
 	if err := a.table.Reroute(a.job.Old, func() error { return a.routeThrough(host) }); err != nil {
 		return err
 	}
-	return a.dropKeptRoutes()
+	return a.dropTable(keptTable)
 }
 
 // settle removes what Cilium's own route for the old addresses makes needless. It reports whether the node keeps old
 // addresses of its own, since an open connection has one.
-func (a *agent) settle() (kept bool, err error) {
+func (a *agent) settle(ctx context.Context) (kept bool, err error) {
+	pods, err := a.api.podsIn(ctx, a.job.Old)
+	if err != nil {
+		return false, err
+	}
+	if err := a.leaveDirectRoutes(pods); err != nil {
+		return false, err
+	}
 	all, err := a.ledger.all()
 	for _, known := range all {
 		err = errors.Join(err, a.forget(known))
 	}
-	if err := errors.Join(err, a.dropKeptRoutes(), a.endSteering(), os.RemoveAll(a.ledger.directory)); err != nil {
+	if err := errors.Join(err, a.dropTable(keptTable), a.dropTable(steeringTable), os.RemoveAll(a.ledger.directory)); err != nil {
 		return false, err
 	}
 	loopback, err := netlink.LinkByName("lo")
@@ -72,7 +82,7 @@ func (a *agent) settle() (kept bool, err error) {
 	addresses, err := netlink.AddrList(loopback, netlink.FAMILY_ALL)
 	for _, found := range addresses {
 		address, _ := netipx.FromStdIP(found.IP)
-		if !slices.ContainsFunc(a.job.Old, func(cidr netip.Prefix) bool { return cidr.Contains(address) }) {
+		if !contains(a.job.Old, address) {
 			continue
 		}
 		flows, listErr := a.table.List(func(flow netfilter.Flow) bool {
@@ -86,15 +96,25 @@ func (a *agent) settle() (kept bool, err error) {
 	return kept, err
 }
 
-func (a *agent) routeThrough(host netlink.Link) (err error) {
+func (a *agent) routeThrough(host netlink.Link) error {
 	for _, cidr := range a.job.Old {
-		route := &netlink.Route{Table: steeringTable, Dst: netipx.PrefixIPNet(cidr), LinkIndex: host.Attrs().Index}
-		if route.Src, err = addressOn(host, inFamily(a.job.New, cidr.Addr())); err != nil {
+		if err := a.addSteeringRoute(cidr, host); err != nil {
 			return err
 		}
-		if err := errors.Join(netlink.RouteReplace(route), ignore(netlink.RuleAdd(ruleFor(cidr, steeringTable)), unix.EEXIST)); err != nil {
-			return fmt.Errorf("route %s through Cilium: %w", cidr, err)
+		if err := ignore(netlink.RuleAdd(ruleFor(cidr, steeringTable)), unix.EEXIST); err != nil {
+			return fmt.Errorf("add the rule for %s: %w", cidr, err)
 		}
+	}
+	return nil
+}
+
+func (a *agent) addSteeringRoute(to netip.Prefix, host netlink.Link) error {
+	source, err := addressOn(host, inFamily(a.job.New, to.Addr()))
+	if err != nil {
+		return err
+	}
+	if err := netlink.RouteReplace(&netlink.Route{Table: steeringTable, Dst: netipx.PrefixIPNet(to), LinkIndex: host.Attrs().Index, Src: source}); err != nil {
+		return fmt.Errorf("route %s through Cilium: %w", to, err)
 	}
 	return nil
 }
@@ -102,7 +122,7 @@ func (a *agent) routeThrough(host netlink.Link) (err error) {
 func addressOn(link netlink.Link, within []netip.Prefix) ([]byte, error) {
 	addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 	for _, found := range addresses {
-		if address, _ := netipx.FromStdIP(found.IP); slices.ContainsFunc(within, func(cidr netip.Prefix) bool { return cidr.Contains(address) }) {
+		if address, _ := netipx.FromStdIP(found.IP); contains(within, address) {
 			return address.AsSlice(), nil
 		}
 	}
@@ -114,15 +134,6 @@ func ruleFor(cidr netip.Prefix, table int) *netlink.Rule {
 	rule := netlink.NewRule()
 	rule.Dst, rule.Table, rule.Priority = netipx.PrefixIPNet(cidr), table, table
 	return rule
-}
-
-// endSteering leaves the old addresses to the route that Cilium's agent keeps for them.
-func (a *agent) endSteering() (err error) {
-	for _, cidr := range a.job.Old {
-		route := &netlink.Route{Table: steeringTable, Dst: netipx.PrefixIPNet(cidr), Scope: netlink.SCOPE_NOWHERE}
-		err = errors.Join(err, ignore(netlink.RuleDel(ruleFor(cidr, steeringTable)), unix.ENOENT), ignore(netlink.RouteDel(route), unix.ESRCH))
-	}
-	return err
 }
 
 // awaitRoutes waits until Cilium's agent has learned which node has each of the addresses.
