@@ -74,6 +74,29 @@ func (a nodeAgent) do(job string) (result inplace.Result, steps []string) {
 	return report.Results[0], steps
 }
 
+// moveDNSUnderQueries hands a DNS server over and back, again and again, while a neighbour on Cilium calls it at every moment of that.
+func (r realLab) moveDNSUnderQueries() {
+	a := r.agentOn(r.kubectl("--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--field-selector=spec.nodeName!=n1",
+		"--output=jsonpath={.items[0].spec.nodeName}"))
+	server, client := a.pod("kube-system", "k8s-app=kube-dns"), a.pod("shop", "app=buyer")
+	a.do(a.job(inplace.HandOver, client))
+	asked := make(chan error, 1)
+	go func() {
+		_, err := r.Kubectl(r.t.Context(), "--namespace=shop", "exec", client.Name, "--", "witness", "pester", "10.96.0.10:53")
+		asked <- err
+	}()
+	for len(asked) == 0 {
+		a.do(a.job(inplace.HandOver, server))
+		// The command would make a shadow of the endpoint here.
+		r.kubectl("--namespace=kube-system", "wait", "ciliumendpoint/"+server.Name, "--for=jsonpath={.status.id}")
+		r.kubectl("--namespace=kube-system", "patch", "ciliumendpoint/"+server.Name, "--type=merge",
+			`--patch={"metadata": {"labels": {"cni-migrate/shadow": "true"}}, "status": {"id": null}}`)
+		a.do(a.job(inplace.HandBack, server))
+	}
+	must(r.t, <-asked)
+	r.expectNoLoss("many handovers and hand-backs of a DNS server")
+}
+
 // killAt kills an agent as it is about to take the step of that number. Its log is a pipe with room for one line, and so holds it there.
 func (a nodeAgent) killAt(job string, step int) {
 	var ends [2]int
@@ -150,6 +173,8 @@ func TestLabSurvivesKillsOfTheAgentAndRollsBack(t *testing.T) {
 	t.Logf("the longest took %s; witness: %s", longest, tally.Summary())
 	same(t, "the forbidden requests that passed", 0, tally.Passed)
 	r.witness.Reset()
+
+	r.moveDNSUnderQueries()
 
 	t.Log("the agent in the run's own pod is killed too")
 	resuming := r.launch("resume")

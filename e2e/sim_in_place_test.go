@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/cni-migrate/e2e/internal/proxy"
 	"example.com/cni-migrate/e2e/internal/sim"
@@ -59,6 +61,25 @@ func TestSimMovesInPlaceThereAndBack(t *testing.T) {
 	for _, pod := range s.pods("") {
 		same(t, "our annotation on "+pod.Name, "", pod.Annotations["cni-migrate/served-by"])
 	}
+}
+
+func TestSimCiliumNeverForgetsAPodThatIsHandedBack(t *testing.T) {
+	t.Parallel()
+	s := simulateInPlace(t, 2)
+	s.apply(workload("StatefulSet", "lone", 1, on("n1")))
+	pod := s.awaitPod("lone")
+	endpoint := func() (uid types.UID, shadow string) {
+		found, err := s.Dynamic.Resource(sim.Endpoints).Namespace(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})
+		must(t, err)
+		return found.GetUID(), found.GetLabels()["cni-migrate/shadow"]
+	}
+	s.succeeds(s.start()...)
+	before, _ := endpoint()
+
+	s.succeeds("rollback", "--yes", "--node", "n1")
+	after, shadow := endpoint()
+	same(t, "the endpoint", before, after)
+	same(t, "whether it is a shadow", "true", shadow)
 }
 
 func TestSimHandsAPodBackThatTurnsUnready(t *testing.T) {

@@ -4,10 +4,13 @@ package main
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 const (
@@ -27,7 +30,27 @@ var queries atomic.Uint32
 // resolve asks once. A resolver would ask again, and so hide a dropped packet; this way a starved server answers
 // late, and a dropped query never.
 func resolve(server netip.AddrPort) error {
-	s, err := open(syscall.SOCK_DGRAM, uint16(firstPort+queries.Add(1)%ports), server)
+	return resolveFrom(uint16(firstPort+queries.Add(1)%ports), server)
+}
+
+// pester asks 250 times a second for ten seconds, from ports that resolve does not use. Every query must be answered.
+func pester(target string) error {
+	server, err := netip.ParseAddrPort(target)
+	if err != nil {
+		return err
+	}
+	failures, ticks := make([]error, 2500), time.Tick(4*time.Millisecond)
+	var all sync.WaitGroup
+	for i := range failures {
+		<-ticks
+		all.Go(func() { failures[i] = resolveFrom(uint16(firstPort+ports+i), server) })
+	}
+	all.Wait()
+	return errors.Join(failures...)
+}
+
+func resolveFrom(port uint16, server netip.AddrPort) error {
+	s, err := open(syscall.SOCK_DGRAM, port, server)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@
 //	witness probe DIR NAME OWN_ADDRESSES KIND=ADDRESS:PORT|KIND=@FILE...
 //	witness admit KEY_DIR
 //	witness where ADDRESS:PORT
+//	witness pester DNS_ADDRESS:PORT
 //	witness listen PORT...
 //	witness try PROTOCOL/ADDRESS:PORT...
 //	witness echo
@@ -46,6 +47,8 @@ func run(args []string) error {
 		return admit(ctx, args[1])
 	case len(args) == 2 && args[0] == "where":
 		return where(args[1])
+	case len(args) == 2 && args[0] == "pester":
+		return pester(args[1])
 	case len(args) > 1 && args[0] == "listen":
 		return listen(ctx, args[1:])
 	case len(args) > 1 && args[0] == "try":
@@ -59,5 +62,5 @@ func run(args []string) error {
 		return probe(ctx, args[1], args[2], args[3], args[4:])
 	}
 	return errors.New("usage: witness serve | witness probe DIR NAME OWN_ADDRESSES FLOW... | witness admit KEY_DIR | " +
-		"witness where ADDRESS:PORT | witness listen PORT... | witness hold FILE TARGET... | witness try TARGET | witness echo")
+		"witness where ADDRESS:PORT | witness pester DNS_ADDRESS:PORT | witness listen PORT... | witness hold FILE TARGET... | witness try TARGET | witness echo")
 }

@@ -31,6 +31,8 @@ type Target interface {
 	RunPath() string
 	// OldRangeValues names its settings that only pods with old addresses need.
 	OldRangeValues() []string
+	// Remember has it go on knowing a pod that is about to be handed back, so that its policies never take that for a stranger.
+	Remember(context.Context, *corev1.Pod) error
 	// RouteToNode has every node send what is for the addresses to this one. With none, it ends that.
 	RouteToNode(ctx context.Context, node string, addresses []netip.Addr) error
 }
@@ -63,6 +65,11 @@ func (h Handover) job(action inplace.Action, moving ...*corev1.Pod) inplace.Job 
 // Agent returns what moves the node's pods.
 func (h Handover) Agent(node string) podmove.Agent {
 	return func(ctx context.Context, action inplace.Action, moving []*corev1.Pod) ([]inplace.Result, error) {
+		if action == inplace.HandBack {
+			if err := kube.Each(ctx, moving, h.Target.Remember); err != nil {
+				return nil, err
+			}
+		}
 		report, err := h.Hosts.RunAgent(ctx, node, h.job(action, moving...))
 		if err == nil && len(report.Results) != len(moving) {
 			err = fmt.Errorf("the agent on %s answered for %d of %d pods", node, len(report.Results), len(moving))

@@ -124,6 +124,19 @@ func (c carrier) overAsClient(flow netfilter.Flow) carriage {
 	return result
 }
 
+// ofClient returns a client's entry for a flow to a backend. Of the client's entries for Services, the latest with that backend
+// tells which it has called, if any.
+func (c carrier) ofClient(tuple netfilter.Tuple, calls map[key]entry) seed {
+	var latest entry
+	backend := c.balancer.backend(tuple.Protocol, tuple.Destination)
+	for k, e := range calls {
+		if k.Protocol == tuple.Protocol && k.Source == tuple.Source && e.backend() == backend && e.expiry() > latest.expiry() {
+			latest = e
+		}
+	}
+	return seed{key: key{tuple, egress}, service: latest.service()}
+}
+
 // back returns the changes with which netfilter takes over a flow of Cilium's. tracked finds netfilter's entry by either direction.
 // Unless the server is known to have admitted the flow, its entry must leave that to be judged.
 func (c carrier) back(k key, e entry, admitted bool, tracked func(netfilter.Tuple) (netfilter.Flow, bool)) []netfilter.Change {

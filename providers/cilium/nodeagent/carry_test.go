@@ -133,3 +133,23 @@ func TestKeysHaveTheLayoutOfCiliumsTables(t *testing.T) {
 		}
 	}
 }
+
+func TestALateClientGetsTheServiceThatItCalled(t *testing.T) {
+	const otherService = "10.96.0.22:80"
+	call := func(from, to string) key { return key{tcp(from, to), toService} }
+	for name, c := range map[string]struct {
+		calls map[key]entry
+		want  uint16
+	}{
+		"none":                 {nil, 0},
+		"one":                  {map[key]entry{call(peer, service): openEntry(100, 7, 9)}, 7},
+		"with another backend": {map[key]entry{call(peer, service): openEntry(100, 7, 10)}, 0},
+		"by another client":    {map[key]entry{call(node, service): openEntry(100, 7, 9)}, 0},
+		"the later of two":     {map[key]entry{call(peer, service): openEntry(100, 7, 9), call(peer, otherService): openEntry(200, 8, 9)}, 8},
+	} {
+		want := seed{key: key{tcp(peer, ownPort), egress}, service: c.want}
+		if got := testCarrier.ofClient(want.Tuple, c.calls); got != want {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package nodeagent
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +58,16 @@ func (h *hold) await(most time.Duration) (packets []netfilter.Packet) {
 	return packets
 }
 
-// pass lets the packets go that await has returned, but for the unwanted.
+// readAll returns every packet that waits.
+func (h *hold) readAll() []netfilter.Packet {
+	for i, diversion := range h.all {
+		const all = 1 << 20
+		h.waiting[i] = append(h.waiting[i], diversion.Read(all)...)
+	}
+	return slices.Concat(h.waiting...)
+}
+
+// pass lets the packets go that have been read, but for the unwanted.
 func (h *hold) pass(unwanted func(netfilter.Packet) bool) (err error) {
 	for i, diversion := range h.all {
 		err = errors.Join(err, diversion.Decide(h.waiting[i], unwanted))
@@ -70,10 +80,7 @@ func (h *hold) pass(unwanted func(netfilter.Packet) bool) (err error) {
 // release lets all packets go for good, and returns how long they were held.
 func (h *hold) release(unwanted func(netfilter.Packet) bool) (held time.Duration, err error) {
 	began := h.began
-	for i, diversion := range h.all {
-		const all = 1 << 20
-		h.waiting[i] = append(h.waiting[i], diversion.Read(all)...)
-	}
+	h.readAll()
 	err = h.pass(unwanted)
 	for _, diversion := range h.all {
 		err = errors.Join(err, diversion.End())

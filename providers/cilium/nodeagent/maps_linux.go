@@ -204,13 +204,23 @@ func addressIn(value []byte, family netip.Addr) netip.AddrPort {
 
 const endpointKeySize = 20
 
+func endpointKey(address netip.Addr) (key [endpointKeySize]byte) {
+	copy(key[:], address.AsSlice())
+	key[16] = byte(1 + address.BitLen()/128)
+	return key
+}
+
+// delivers reports whether the address is one of Cilium's on this node.
+func (d *datapath) delivers(address netip.Addr) bool {
+	var value []byte
+	return d.endpoints.Lookup(new(endpointKey(address)), &value) == nil
+}
+
 // withdraw ends Cilium's delivery to the addresses, so that their packets go to the kernel. It returns what undoes that.
 func (d *datapath) withdraw(addresses []netip.Addr) (undo func() error, err error) {
 	withdrawn := map[[endpointKeySize]byte][]byte{}
 	for _, address := range addresses {
-		var key [endpointKeySize]byte
-		copy(key[:], address.AsSlice())
-		key[16] = byte(1 + address.BitLen()/128)
+		key := endpointKey(address)
 		var value []byte
 		if d.endpoints.Lookup(&key, &value) == nil {
 			withdrawn[key] = slices.Clone(value)

@@ -2,10 +2,12 @@ package shadow
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -40,7 +42,22 @@ func awaitEndpoints(ctx context.Context, c *kube.Cluster, peer Peer) error {
 	})
 }
 
-// clearShadows deletes every shadow, and releases those that an agent has adopted.
+// Reclaim makes a shadow of the endpoint of a pod that is about to leave Cilium while it runs. An agent deletes only an
+// endpoint that has its number, so all agents go on knowing the pod.
+func Reclaim(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) error {
+	query := kube.Query{Resource: endpoints, Namespace: pod.Namespace, Name: pod.Name}
+	return c.Edit(ctx, query, func(object *unstructured.Unstructured) ([]byte, error) {
+		found, err := kube.Decode[endpoint]([]*unstructured.Unstructured{object})
+		if err != nil || found[0].isShadow() || !found[0].ownedBy(pod) {
+			return nil, err
+		}
+		return kube.MustJSON(map[string]json.RawMessage{
+			"metadata": kube.PatchAt(shadowLabels, "labels"), "status": kube.PatchAt[*int64](nil, "id"),
+		}), nil
+	})
+}
+
+// clearShadows deletes every shadow. It releases those that an agent has adopted, or whose pod has stayed on Cilium after Reclaim.
 func clearShadows(ctx context.Context, c *kube.Cluster) error {
 	return kube.OnConflict(func() error {
 		found, err := c.List(ctx, kube.Query{Resource: endpoints, Labels: labels.Set{mark.Shadow: "true"}})
@@ -52,7 +69,7 @@ func clearShadows(ctx context.Context, c *kube.Cluster) error {
 			return err
 		}
 		return kube.Each(ctx, marked, func(ctx context.Context, e endpoint) error {
-			if e.isShadow() {
+			if pod := c.Cache.Pod(e.Namespace, e.Name); e.isShadow() && (pod == nil || pods.ServerOf(pod) == "") {
 				return remove(ctx, c, &e)
 			}
 			return release(ctx, c, &e)

@@ -4,12 +4,14 @@ import (
 	"context"
 	"net/netip"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/cni-migrate/internal/kube"
 	"example.com/cni-migrate/providers/cilium/chart"
 	"example.com/cni-migrate/providers/cilium/internal/ciliumapi"
 	"example.com/cni-migrate/providers/cilium/internal/stored"
+	"example.com/cni-migrate/providers/cilium/shadow"
 )
 
 // oldAddressesPool is the name under which a CiliumNode lists the addresses that its node has kept.
@@ -27,6 +29,11 @@ func (c Cilium) OldRangeValues() (paths []string) {
 		paths = append(paths, chart.OldRangeValue(kept))
 	}
 	return paths
+}
+
+// Remember keeps the pod's CiliumEndpoint through its hand-back.
+func (c Cilium) Remember(ctx context.Context, pod *corev1.Pod) error {
+	return shadow.Reclaim(ctx, c.side.Cluster, pod)
 }
 
 type allocation struct {
