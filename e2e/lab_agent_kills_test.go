@@ -74,6 +74,14 @@ func (a nodeAgent) do(job string) (result inplace.Result, steps []string) {
 	return report.Results[0], steps
 }
 
+// handBack first makes a shadow of the pod's endpoint, as the command does.
+func (a nodeAgent) handBack(pod corev1.Pod) {
+	a.kubectl("--namespace", pod.Namespace, "wait", "ciliumendpoint/"+pod.Name, "--for=jsonpath={.status.id}")
+	a.kubectl("--namespace", pod.Namespace, "patch", "ciliumendpoint/"+pod.Name, "--type=merge",
+		`--patch={"metadata": {"labels": {"cni-migrate/shadow": "true"}}, "status": {"id": null}}`)
+	a.do(a.job(inplace.HandBack, pod))
+}
+
 // moveDNSUnderQueries hands a DNS server over and back, again and again, while a neighbour on Cilium calls it at every moment of that.
 func (r realLab) moveDNSUnderQueries() {
 	a := r.agentOn(r.kubectl("--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--field-selector=spec.nodeName!=n1",
@@ -87,13 +95,10 @@ func (r realLab) moveDNSUnderQueries() {
 	}()
 	for len(asked) == 0 {
 		a.do(a.job(inplace.HandOver, server))
-		// The command would make a shadow of the endpoint here.
-		r.kubectl("--namespace=kube-system", "wait", "ciliumendpoint/"+server.Name, "--for=jsonpath={.status.id}")
-		r.kubectl("--namespace=kube-system", "patch", "ciliumendpoint/"+server.Name, "--type=merge",
-			`--patch={"metadata": {"labels": {"cni-migrate/shadow": "true"}}, "status": {"id": null}}`)
-		a.do(a.job(inplace.HandBack, server))
+		a.handBack(server)
 	}
 	must(r.t, <-asked)
+	a.handBack(client)
 	r.expectNoLoss("many handovers and hand-backs of a DNS server")
 }
 
