@@ -53,6 +53,8 @@ sweep: ## Kill migrate at every point, on the simulated cluster; SHARD=K/N runs 
 verdicts: ## Compare Calico's verdicts with Cilium's on 10,000 random sets of policies
 	go test ./e2e/equivalence -count=1 -timeout=0 -v -run=TestVerdictsAreTheSame -sets=10000
 
+# The linter's cache names files by their full path, so one that is shared reports on other checkouts, even deleted ones.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint: ## Run go vet, golangci-lint and shellcheck
 	go vet -tags=lab ./...
 	golangci-lint run
