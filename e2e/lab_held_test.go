@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.com/cni-migrate/e2e/internal/lab"
 	"example.com/cni-migrate/e2e/internal/traffic/wire"
 )
@@ -64,7 +66,34 @@ func (r realLab) newHolders() *holders {
 	must(r.t, os.Mkdir(h.directory, 0o777))
 	must(r.t, r.Apply(r.t.Context(), echoServers))
 	must(r.t, r.AwaitWorkloads(r.t.Context(), "held"))
+	// A held connection is tried only once, and kube-proxy learns of a Ready pod some time later.
+	for _, node := range r.Nodes() {
+		for _, address := range r.Families(r.Address(node)) {
+			r.awaitBackends(net.JoinHostPort(address, "30702"), node)
+			r.awaitBackends(net.JoinHostPort(address, "30700"), r.Nodes()...)
+		}
+	}
 	return h
+}
+
+// awaitBackends waits until the echo server of each of the nodes has answered at a NodePort.
+func (r realLab) awaitBackends(nodePort string, nodes ...string) {
+	r.t.Helper()
+	missing := sets.New(nodes...)
+	must(r.t, lab.Await(r.t.Context(), "the backends of "+nodePort, time.Minute, func(ctx context.Context) error {
+		conn, err := r.DialOutside(ctx, "tcp", nodePort)
+		if err != nil {
+			return err
+		}
+		var node string
+		deadline, _ := ctx.Deadline()
+		err = conn.SetDeadline(deadline)
+		_, readErr := fmt.Fscan(conn, &node)
+		if err := errors.Join(err, readErr, conn.Close()); err != nil || missing.Delete(node).Len() == 0 {
+			return err
+		}
+		return fmt.Errorf("no answer has come from %v", sets.List(missing))
+	}))
 }
 
 // targets gives each address of a list the same port.
