@@ -1,6 +1,7 @@
 package nodeagent
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 
@@ -55,6 +56,25 @@ func exceptions(routes []netlink.Route, direct func(netlink.Route) bool) (found 
 		}
 	}
 	return found
+}
+
+// settleDirectRoutes asks for the pods only if a route was spared, since Cilium's agent goes through all addresses of the cluster for that.
+func (a *agent) settleDirectRoutes(ctx context.Context) error {
+	for _, cidr := range a.job.Old {
+		spared, err := routesWithin(cidr, steeringTable)
+		if err != nil {
+			return err
+		}
+		if len(spared) == 0 {
+			continue
+		}
+		pods, err := a.api.podsIn(ctx, a.job.Old)
+		if err != nil {
+			return err
+		}
+		return a.leaveDirectRoutes(pods)
+	}
+	return nil
 }
 
 // leaveDirectRoutes puts the spared routes where the old plugin's were, as far as they lead to one of the pods.

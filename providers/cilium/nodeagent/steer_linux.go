@@ -61,11 +61,7 @@ func (a *agent) steer(ctx context.Context) error {
 // settle removes what Cilium's own route for the old addresses makes needless. It reports whether the node keeps old
 // addresses of its own, since an open connection has one.
 func (a *agent) settle(ctx context.Context) (kept bool, err error) {
-	pods, err := a.api.podsIn(ctx, a.job.Old)
-	if err != nil {
-		return false, err
-	}
-	if err := a.leaveDirectRoutes(pods); err != nil {
+	if err := a.settleDirectRoutes(ctx); err != nil {
 		return false, err
 	}
 	all, err := a.ledger.all()
