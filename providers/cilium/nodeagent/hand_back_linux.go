@@ -108,7 +108,7 @@ func (a *agent) switchBack(ctx context.Context, s *sandbox) (result inplace.Resu
 			err = errors.Join(err, a.datapath.put(k, e, true))
 		}
 	}
-	if err := errors.Join(err, a.restoreLatecomers(c, h)); err != nil {
+	if err := errors.Join(err, a.datapath.restoreLatecomers(c, h.readAll())); err != nil {
 		return result, err
 	}
 	step(ctx, s, "release")

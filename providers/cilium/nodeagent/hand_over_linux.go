@@ -125,7 +125,7 @@ func (a *agent) buildAndSwitch(ctx context.Context, s *sandbox) (result inplace.
 
 	step(ctx, s, "hold")
 	_, err = sower.catchUp()
-	if err := cmp.Or(err, sower.tend(1)); err != nil {
+	if err := cmp.Or(err, sower.tend(1), sower.saveCallers(h.readAll())); err != nil {
 		return result, err
 	}
 	select {
@@ -149,10 +149,7 @@ func relay(h *hold, sower *sower, timeToHold func() bool) (err error) {
 		if timeToHold() {
 			return nil
 		}
-		for _, packet := range packets {
-			err = errors.Join(err, sower.beforePassing(packet))
-		}
-		err = errors.Join(err, h.pass(sower.misguided))
+		err = errors.Join(sower.beforePassing(packets), h.pass(sower.misguided))
 		// Only once its first packet has passed does netfilter know which backend a flow has.
 		_, watchErr := sower.catchUp()
 		err = errors.Join(err, watchErr)

@@ -9,27 +9,30 @@ import (
 	"example.com/cni-migrate/internal/netfilter"
 )
 
-// restoreLatecomers writes the entries of the node's Cilium pods that have called a pod during its hand-back, after their
-// entries were saved and before Cilium deleted them. Their first packets are still held.
-func (a *agent) restoreLatecomers(c carrier, h *hold) error {
-	late, clients := sets.New[netfilter.Tuple](), sets.New[netip.AddrPort]()
-	for _, packet := range h.readAll() {
-		if !c.owns(packet.Destination) || !a.datapath.delivers(packet.Source.Addr()) {
+// restoreLatecomers writes the entries of the node's Cilium pods that have called the pod too late for them to be saved
+// before Cilium deleted them. The packets are those that still wait, among which are those calls' first.
+func (d *datapath) restoreLatecomers(c carrier, packets []netfilter.Packet) error {
+	late, clients := sets.New[netfilter.Tuple](), map[netip.AddrPort]map[key]entry{}
+	for _, packet := range packets {
+		if !c.owns(packet.Destination) || !d.delivers(packet.Source.Addr()) {
 			continue
 		}
-		_, isClient := a.datapath.get(key{packet.Tuple, egress})
-		_, isServer := a.datapath.get(key{packet.Reversed(), ingress})
+		_, isClient := d.get(key{packet.Tuple, egress})
+		_, isServer := d.get(key{packet.Reversed(), ingress})
 		if !isClient && !isServer {
 			late.Insert(packet.Tuple)
-			clients.Insert(packet.Source)
+			clients[packet.Source] = map[key]entry{}
 		}
 	}
 	if len(late) == 0 {
 		return nil
 	}
-	calls, err := a.datapath.scan(func(k key) bool { return k.direction == toService && clients.Has(k.Source) })
+	calls, err := d.scan(func(k key) bool { return k.direction == toService && clients[k.Source] != nil })
+	for k, e := range calls {
+		clients[k.Source][k] = e
+	}
 	for tuple := range late {
-		err = errors.Join(err, a.datapath.sow(c.ofClient(tuple, calls)))
+		err = errors.Join(err, d.sow(c.ofClient(tuple, clients[tuple.Source])))
 	}
 	return err
 }

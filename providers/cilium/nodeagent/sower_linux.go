@@ -86,17 +86,36 @@ func (s *sower) savePeer(peer key) {
 	}
 }
 
-// beforePassing restores the peer's entry that a packet is about to meet.
-func (s *sower) beforePassing(packet netfilter.Packet) error {
-	if packet.SYN && s.owns(packet.Destination) {
+// beforePassing sees to the peers' entries that these packets, and their replies, are about to meet.
+func (s *sower) beforePassing(packets []netfilter.Packet) error {
+	err := s.saveCallers(packets)
+	// This comes last, since an entry that Cilium deletes between here and the packet's arrival is missed.
+	for _, packet := range packets {
+		if flow, known := s.flows[packet.Tuple]; known {
+			seen := flow.Reply.Reversed()
+			err = errors.Join(err, s.restore(key{seen, egress}), s.restore(key{seen, ingress}))
+		}
+	}
+	return err
+}
+
+// saveCallers saves the entries of the peers whose packets may begin a flow to the pod, or writes those that have gone already.
+func (s *sower) saveCallers(packets []netfilter.Packet) error {
+	var unsaved []netfilter.Packet
+	for _, packet := range packets {
+		if !s.owns(packet.Destination) || !packet.SYN && packet.Protocol != netfilter.UDP {
+			continue
+		}
+		// What answers a flow of the pod's own is no call.
+		if flow, known := s.flows[packet.Tuple]; known && flow.Reply == packet.Tuple {
+			continue
+		}
 		s.savePeer(key{packet.Tuple, egress})
+		if _, saved := s.unseen[key{packet.Tuple, egress}]; !saved {
+			unsaved = append(unsaved, packet)
+		}
 	}
-	flow, known := s.flows[packet.Tuple]
-	if !known {
-		return nil
-	}
-	seen := flow.Reply.Reversed()
-	return errors.Join(s.restore(key{seen, egress}), s.restore(key{seen, ingress}))
+	return s.datapath.restoreLatecomers(s.carrier, unsaved)
 }
 
 // restore puts a peer's entry back if it has gone. Cilium deletes each only once.
