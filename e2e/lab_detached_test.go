@@ -89,9 +89,14 @@ func TestLabDetached(t *testing.T) {
 
 	r.awaitNodeIn("on-trial") // both Leases have a holder by now
 	t.Log("a replica is evicted, which leaves all the work to n3")
-	r.kubectl("--namespace=kube-system", "delete", "pods", "--selector=cni-migrate/component=bridge", "--field-selector=spec.nodeName=n2")
+	holders := func() []string { return []string{r.holderOf("cni-migrate"), r.holderOf("cni-migrate-bridge")} }
+	// Its replacement has as much right to a free Lease as the replica that stood by, and is evicted too if it comes first.
+	becomes(t, "the holders of the Leases", []string{"n3", "n3"}, func(context.Context) ([]string, error) {
+		r.kubectl("--namespace=kube-system", "delete", "pods", "--selector=cni-migrate/component=bridge", "--field-selector=spec.nodeName=n2")
+		return holders(), nil
+	})
 	moving := r.awaitNodeIn("draining")
-	same(t, "the nodes of the runner and the bridge", []string{"n3", "n3"}, []string{r.holderOf("cni-migrate"), r.holderOf("cni-migrate-bridge")})
+	same(t, "the nodes of the runner and the bridge", []string{"n3", "n3"}, holders())
 	t.Logf("n3 loses power while %s is drained", moving)
 	must(t, r.Reboot(ctx, "n3"))
 	becomes(t, "the node of the runner", "n2", func(context.Context) (string, error) { return r.holderOf("cni-migrate"), nil })
